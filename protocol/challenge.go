@@ -1,0 +1,145 @@
+package protocol
+
+import (
+	"encoding/json"
+	"math"
+	"math/big"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"x402.example/x402/fault"
+)
+
+// Stated limits on what a server may send.
+const (
+	MaxMessageBytes   = 64 << 20
+	MaxChallengeBytes = 1 << 20
+	MaxOffers         = 100
+)
+
+// Challenge is a server's PaymentRequired. What a payment must echo stays raw.
+type Challenge struct {
+	Version    int               `json:"x402Version"`
+	Error      string            `json:"error,omitempty"`
+	Resource   json.RawMessage   `json:"resource,omitempty"`
+	Accepts    []json.RawMessage `json:"accepts"`
+	Extensions Extensions        `json:"extensions,omitempty"`
+	// Dialect is a transport's note to itself of the form in which to answer. Servers never set it.
+	Dialect string `json:"dialect,omitempty"`
+}
+
+// ParseChallenge reads a PaymentRequired. It returns nil, with no error, for
+// data that lacks the shape of one. It forgives whatever does not decide the money.
+func ParseChallenge(data []byte) (*Challenge, error) {
+	fields := gjson.GetManyBytes(data, "x402Version", "accepts")
+	version, accepts := fields[0], fields[1]
+	switch {
+	case !version.Exists() || !accepts.IsArray() && accepts.Raw != "null":
+		return nil, nil
+	case len(data) > MaxChallengeBytes:
+		return nil, fault.TooLarge.New("the server's payment challenge is larger than the limit of 1 MiB")
+	case !json.Valid(data):
+		return nil, nil
+	case version.Float() != 1 && version.Float() != 2:
+		return nil, fault.NoOffer.New("the server speaks x402 version %.20s; we speak 1 and 2", version.Raw)
+	case len(accepts.Array()) > MaxOffers:
+		return nil, fault.TooLarge.New("the server's payment challenge has more than the limit of %d offers", MaxOffers)
+	}
+	root := gjson.ParseBytes(data)
+	c := &Challenge{Version: int(version.Float()), Error: root.Get("error").String(), Accepts: []json.RawMessage{}}
+	for _, offer := range accepts.Array() {
+		c.Accepts = append(c.Accepts, json.RawMessage(offer.Raw))
+	}
+	if resource := root.Get("resource"); resource.IsObject() {
+		c.Resource = json.RawMessage(resource.Raw)
+	}
+	if extensions := root.Get("extensions"); extensions.IsObject() {
+		return c, json.Unmarshal([]byte(extensions.Raw), &c.Extensions)
+	}
+	return c, nil
+}
+
+// Offer is one entry of a challenge's accepts: one way to pay.
+type Offer struct {
+	// Raw is the entry as the server wrote it. A payment echoes it untouched.
+	Raw     json.RawMessage `json:"raw"`
+	Scheme  string          `json:"scheme"`
+	Network Network         `json:"network"`
+	Token   Address         `json:"token"`
+	Amount  *big.Int        `json:"amount"`
+	PayTo   Address         `json:"payTo"`
+	// Timeout is how long the server wants a signature to live.
+	Timeout time.Duration `json:"timeout"`
+}
+
+// defaultTimeout stands in for a missing maxTimeoutSeconds, as it does in the official servers.
+const defaultTimeout = 300 * time.Second
+
+// ParseOffer reads one offer. It is strict about amount, asset, network and payee, and guesses none of them.
+func ParseOffer(raw json.RawMessage) (Offer, error) {
+	o := Offer{Raw: raw, Timeout: defaultTimeout}
+	fields, err := offerFields(raw)
+	if err != nil {
+		return o, err
+	}
+	o.Scheme = fields["scheme"].Str
+	if o.Network, err = ParseNetwork(fields["network"].Str); err != nil {
+		return o, fault.NoOffer.New("we cannot pay on network %.60q", fields["network"].Str)
+	}
+	if o.Amount, err = offerAmount(fields["amount"], fields["maxAmountRequired"]); err != nil {
+		return o, fault.NoOffer.New("%s", err)
+	}
+	if o.Token, err = o.Network.ParseAddress(fields["asset"].Str); err != nil {
+		return o, fault.NoOffer.New("its asset: %s", err)
+	}
+	if o.PayTo, err = o.Network.ParseAddress(fields["payTo"].Str); err != nil {
+		return o, fault.NoOffer.New("its payee: %s", err)
+	}
+	if seconds := fields["maxTimeoutSeconds"].Float(); seconds >= 1 {
+		o.Timeout = time.Duration(min(seconds, math.MaxInt32)) * time.Second
+	}
+	return o, nil
+}
+
+// offerFields refuses a field that is given twice, because we and the server might each read another.
+func offerFields(raw json.RawMessage) (map[string]gjson.Result, error) {
+	fields := map[string]gjson.Result{}
+	for key, value := range gjson.ParseBytes(raw).ForEach {
+		if _, twice := fields[key.Str]; twice && key.Str != "" {
+			return nil, fault.NoOffer.New("it gives %.40q twice", key.Str)
+		}
+		fields[key.Str] = value
+	}
+	for _, name := range []string{"scheme", "network", "asset", "payTo"} {
+		if fields[name].Str == "" {
+			return nil, fault.NoOffer.New("it has no %s", name)
+		}
+	}
+	return fields, nil
+}
+
+// offerAmount takes v2's field or v1's: servers mix them up, and some send both.
+func offerAmount(fields ...gjson.Result) (amount *big.Int, err error) {
+	for _, field := range fields {
+		if field.Type == gjson.Null {
+			continue
+		}
+		n, err := ParseAtomic(strings.Trim(field.Raw, `"`))
+		if err != nil {
+			return nil, err
+		}
+		if amount != nil && amount.Cmp(n) != 0 {
+			return nil, fault.NoOffer.New("it gives two amounts, %s and %s", amount, n)
+		}
+		amount = n
+	}
+	if amount == nil {
+		return nil, fault.NoOffer.New("it has no amount")
+	}
+	return amount, nil
+}
+
+// Extra gives a field of the offer's scheme-specific extra object.
+func (o Offer) Extra(name string) gjson.Result { return gjson.GetBytes(o.Raw, "extra").Get(name) }

@@ -1,0 +1,100 @@
+package protocol
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"x402.example/x402/fault"
+)
+
+// Keys of the extensions that we act on.
+const (
+	ExtSignIn      = "sign-in-with-x"
+	ExtPaymentID   = "payment-identifier"
+	ExtBuilderCode = "builder-code"
+	ExtGasPermit   = "eip2612GasSponsoring"
+	ExtBazaar      = "bazaar"
+)
+
+// Bounds on builder codes: how many a client may add, and how many a payment may carry.
+const (
+	MaxOwnBuilderCodes = 5
+	MaxBuilderCodes    = 10
+)
+
+// Extensions maps an extension's key to its {info, schema} object.
+type Extensions map[string]json.RawMessage
+
+// Info gives an extension's info object.
+func (e Extensions) Info(key string) gjson.Result { return gjson.GetBytes(e[key], "info") }
+
+// With returns a copy of e in which the fields of the JSON object info are added
+// to one extension's info. On a clash the server's value stays, as it checks its echo.
+func (e Extensions) With(key string, info json.RawMessage) Extensions {
+	fields := members(gjson.ParseBytes(info))
+	maps.Copy(fields, members(e.Info(key)))
+	return e.withInfo(key, fields)
+}
+
+// WithPaymentID returns a copy of e that names the purchase, if the server asked for that.
+func (e Extensions) WithPaymentID(id string) Extensions {
+	if _, advertised := e[ExtPaymentID]; !advertised {
+		return e
+	}
+	return e.With(ExtPaymentID, encode(map[string]string{"id": id}))
+}
+
+// WithBuilderCodes returns a copy of e whose service codes are ours, then the server's.
+// Ours give way where there is no room for both.
+func (e Extensions) WithBuilderCodes(own []string) Extensions {
+	if len(own) == 0 {
+		return e
+	}
+	var theirs, codes []string
+	for _, code := range e.Info(ExtBuilderCode).Get("s").Array() {
+		theirs = append(theirs, code.Str)
+	}
+	for _, code := range slices.Concat(own[:min(len(own), max(0, MaxBuilderCodes-len(theirs)))], theirs) {
+		if !slices.Contains(codes, code) {
+			codes = append(codes, code)
+		}
+	}
+	fields := members(e.Info(ExtBuilderCode))
+	fields["s"] = encode(codes)
+	return e.withInfo(ExtBuilderCode, fields)
+}
+
+// CheckBuilderCode refuses a code that facilitators would.
+func CheckBuilderCode(code string) error {
+	if len(code) < 1 || len(code) > 32 || strings.Trim(code, "abcdefghijklmnopqrstuvwxyz0123456789_") != "" {
+		return fault.Usage.New("builder code %.40q is not 1 to 32 characters of a-z, 0-9 and _", code)
+	}
+	return nil
+}
+
+func (e Extensions) withInfo(key string, info map[string]json.RawMessage) Extensions {
+	entry := members(gjson.ParseBytes(e[key]))
+	entry["info"] = encode(info)
+	out := Extensions{}
+	maps.Copy(out, e)
+	out[key] = encode(entry)
+	return out
+}
+
+// members splits an object into its raw values. Anything else has none.
+func members(object gjson.Result) map[string]json.RawMessage {
+	fields := map[string]json.RawMessage{}
+	for key, value := range object.Map() {
+		fields[key] = json.RawMessage(value.Raw)
+	}
+	return fields
+}
+
+func encode[T []string | map[string]string | map[string]json.RawMessage](v T) json.RawMessage {
+	data, _ := json.Marshal(v) // strings and already valid JSON cannot fail
+	return data
+}

@@ -1,0 +1,91 @@
+package protocol
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// Keys of an MCP request's or result's _meta.
+const (
+	MetaPayment = "x402/payment"
+	MetaReceipt = "x402/payment-response"
+	MetaSignIn  = "x402/sign-in-with-x"
+)
+
+// Payment is a PaymentPayload of either version. Whoever holds one can cash it.
+type Payment struct {
+	Version int             `json:"x402Version"`
+	Payload json.RawMessage `json:"payload"`
+
+	Accepted   json.RawMessage `json:"accepted,omitempty"`
+	Resource   json.RawMessage `json:"resource,omitempty"`
+	Extensions Extensions      `json:"extensions,omitempty"`
+
+	// Version 1 has these in place of the three above.
+	Scheme  string `json:"scheme,omitempty"`
+	Network string `json:"network,omitempty"`
+}
+
+// Answer wraps a scheme's signed payload in the challenge's own version.
+func (c *Challenge) Answer(offer Offer, payload json.RawMessage, extensions Extensions) Payment {
+	if c.Version == 1 {
+		return Payment{Version: 1, Payload: payload, Scheme: offer.Scheme, Network: gjson.GetBytes(offer.Raw, "network").Str}
+	}
+	return Payment{Version: 2, Payload: payload, Accepted: offer.Raw, Resource: c.Resource, Extensions: extensions}
+}
+
+// Receipt is a SettleResponse: the server's unsigned word on what became of a payment.
+type Receipt struct {
+	Success      bool            `json:"success"`
+	Transaction  string          `json:"transaction"`
+	Network      string          `json:"network"`
+	Payer        string          `json:"payer,omitempty"`
+	Amount       string          `json:"amount,omitempty"`
+	ErrorReason  string          `json:"errorReason,omitempty"`
+	ErrorMessage string          `json:"errorMessage,omitempty"`
+	Extensions   json.RawMessage `json:"extensions,omitempty"`
+	Extra        json.RawMessage `json:"extra,omitempty"`
+}
+
+// ReasonPending is the error reason of a settlement that was broadcast, with its outcome unknown.
+const ReasonPending = "settlement_pending"
+
+// ParseReceipt reads a receipt given as JSON, or as base64 with or without JSON's
+// quotes. One that cannot be read comes back as a failure that says so.
+func ParseReceipt(data []byte) *Receipt {
+	root := gjson.ParseBytes(data)
+	if !root.IsObject() {
+		encoded := string(data)
+		if root.Type == gjson.String {
+			encoded = root.Str
+		}
+		data, _ = DecodeBase64(encoded) // what fails here is not valid JSON below
+		root = gjson.ParseBytes(data)
+	}
+	if len(data) > MaxChallengeBytes || !json.Valid(data) || !root.Get("success").IsBool() {
+		return &Receipt{ErrorReason: "unreadable_receipt"}
+	}
+	return &Receipt{
+		Success:      root.Get("success").Bool(),
+		Transaction:  root.Get("transaction").Str,
+		Network:      root.Get("network").Str,
+		Payer:        root.Get("payer").Str,
+		Amount:       root.Get("amount").String(),
+		ErrorReason:  root.Get("errorReason").String(),
+		ErrorMessage: root.Get("errorMessage").String(),
+		Extensions:   json.RawMessage(root.Get("extensions").Raw),
+		Extra:        json.RawMessage(root.Get("extra").Raw),
+	}
+}
+
+// EncodeBase64 gives the form in which JSON travels in a header.
+func EncodeBase64(data []byte) string { return base64.StdEncoding.EncodeToString(data) }
+
+// DecodeBase64 undoes EncodeBase64. Servers differ in alphabet and padding, so it takes any.
+func DecodeBase64(s string) ([]byte, error) {
+	s = strings.NewReplacer("-", "+", "_", "/").Replace(strings.TrimRight(strings.TrimSpace(s), "="))
+	return base64.RawStdEncoding.DecodeString(s)
+}

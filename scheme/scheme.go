@@ -1,0 +1,83 @@
+// Package scheme knows, for each way of paying, what to sign and how to ask the
+// chain what became of a signature.
+package scheme
+
+import (
+	"context"
+	"encoding/json"
+	"math/big"
+	"time"
+
+	"x402.example/x402/chain"
+	"x402.example/x402/protocol"
+	"x402.example/x402/wallet"
+)
+
+// Method is one way of paying, such as exact by EIP-3009.
+type Method interface {
+	// Terms checks the scheme's own fields of an offer, with no I/O, and says what they mean for the payer.
+	Terms(offer protocol.Offer, asset protocol.Asset, now time.Time) (protocol.Terms, error)
+	// Prepare asks the chain whatever must be known before consent, and completes the quote's Terms.
+	Prepare(ctx context.Context, nodes *chain.Nodes, quote *protocol.Quote, advertised protocol.Extensions) error
+	// Sign signs exactly what the quote says.
+	Sign(ctx context.Context, nodes *chain.Nodes, order Order) (Signed, error)
+	// Check gives one finding for each claim, in order. The claims are of one network.
+	// Findings that come with an error still hold.
+	Check(ctx context.Context, nodes *chain.Nodes, claims []Claim) ([]Finding, error)
+}
+
+// Order is a quote that has consent.
+type Order struct {
+	Quote      protocol.Quote
+	Advertised protocol.Extensions
+	Signer     wallet.Signer
+	Now        time.Time
+	// Validity is how long the signature should live.
+	Validity time.Duration
+}
+
+// Signed is a signature, ready to be recorded and then sent.
+type Signed struct {
+	// Payload is the scheme's part of the payment.
+	Payload json.RawMessage
+	// Extensions are the advertised ones, with whatever the scheme added.
+	Extensions protocol.Extensions
+	// Evidence is what Check needs besides the quote. Nobody can cash it, so it may be shown.
+	Evidence json.RawMessage
+	// Expires is a time from which the signature cannot be cashed.
+	Expires time.Time
+	// Exclusive names something that only one live payment may use, such as a permit's nonce.
+	Exclusive string
+}
+
+// Claim is a recorded payment whose fate is in question.
+type Claim struct {
+	Quote    protocol.Quote
+	Evidence json.RawMessage
+	Signed   time.Time
+	Expires  time.Time
+	// Transaction is the server's word, if it gave one. It is only a place to look first.
+	Transaction string
+}
+
+// Fate is what the chain shows of a signature.
+type Fate string
+
+// All but Unknown, Live and Escrowed are final.
+const (
+	Unknown   Fate = ""          // the chain did not say
+	Live      Fate = "live"      // unused, and may yet be cashed
+	Escrowed  Fate = "escrowed"  // collected, and the charge can still grow
+	Used      Fate = "used"      // cashed
+	Cancelled Fate = "cancelled" // withdrawn by the payer before it was cashed
+	Expired   Fate = "expired"   // never cashed, and now it cannot be
+)
+
+// Finding is the chain's answer about one claim.
+type Finding struct {
+	Fate Fate
+	// Transaction is the one that used the signature, if it was found.
+	Transaction string
+	// Charged is what a Used payment came to in the end. Nil means all that was signed.
+	Charged *big.Int
+}
