@@ -1,0 +1,68 @@
+package rig
+
+import (
+	"math/big"
+	"testing"
+	"time"
+
+	"github.com/ethereum/go-ethereum"
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/crypto"
+)
+
+// Mint gives an address atomic units of USDC.
+func (r *Rig) Mint(t testing.TB, address string, amount int64) {
+	t.Helper()
+	Check(t, r.token(t.Context(), "mint", common.HexToAddress(address), big.NewInt(amount)))
+}
+
+// Balance returns the atomic units of USDC that an address holds.
+func (r *Rig) Balance(t testing.TB, address string) int64 {
+	t.Helper()
+	return r.View(t, USDC, "balanceOf(address)", address).Int64()
+}
+
+// View calls a contract function whose arguments, given in hex, and result are single words.
+func (r *Rig) View(t testing.TB, contract, signature string, words ...string) *big.Int {
+	t.Helper()
+	data := crypto.Keccak256([]byte(signature))[:4]
+	for _, w := range words {
+		data = append(data, common.HexToHash(w).Bytes()...)
+	}
+	out, err := r.Eth.CallContract(t.Context(), ethereum.CallMsg{To: new(common.HexToAddress(contract)), Data: data}, nil)
+	Check(t, err)
+	return new(big.Int).SetBytes(out)
+}
+
+// Anvil calls a JSON-RPC method for its effect, such as anvil_setBalance.
+func (r *Rig) Anvil(t testing.TB, method string, args ...any) {
+	t.Helper()
+	Check(t, r.Eth.Client().CallContext(t.Context(), nil, method, args...))
+}
+
+// Place puts the runtime code of a contract from e2e/contracts at an address.
+// No constructor runs.
+func (r *Rig) Place(t testing.TB, name, address string) Contract {
+	t.Helper()
+	c, ok := r.assets.Contracts[name]
+	if !ok {
+		t.Fatalf("no contract %s in e2e/contracts", name)
+	}
+	r.Anvil(t, "anvil_setCode", address, c.Runtime)
+	return c
+}
+
+// Bury mines enough blocks for everything so far to count as final. Each block
+// may move the chain's clock a second on, so it is for a rig from [New].
+func (r *Rig) Bury(t testing.TB) {
+	t.Helper()
+	r.Anvil(t, "anvil_mine", 40)
+}
+
+// Warp moves the chain's clock on and buries the change. It is for a rig from
+// [New]: payments signed by the real clock may be born expired afterwards.
+func (r *Rig) Warp(t testing.TB, d time.Duration) {
+	t.Helper()
+	r.Anvil(t, "evm_increaseTime", int64(d.Seconds()))
+	r.Bury(t)
+}

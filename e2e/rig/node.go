@@ -1,0 +1,28 @@
+package rig
+
+import (
+	"os"
+	"strings"
+	"testing"
+)
+
+// Node runs a script within e2e/ until the test ends, and returns the URL that
+// it prints on a line "listening URL". env holds NAME=value pairs.
+func Node(t testing.TB, script string, env ...string) string {
+	t.Helper()
+	cmd := Command("node", Path(script))
+	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH")}, env...)
+	return strings.Fields(Launch(t, cmd).Expect(`listening \S+\n`))[1]
+}
+
+// ThirdParty starts a seller from e2e/sellers, such as "cloudflare", against the
+// rig's facilitator. It is reached through the tap, whose URL has no path.
+func (r *Rig) ThirdParty(t testing.TB, name string) *Tap {
+	t.Helper()
+	tap := NewTap(t, "") // first, since the seller must know the origin that payers dial
+	seller := Node(t, "sellers/"+name+".mjs", "FACILITATOR="+r.Facilitator, "PAY_TO="+r.PayTo, "ORIGIN="+tap.URL)
+	tap.mu.Lock()
+	defer tap.mu.Unlock()
+	tap.host = strings.TrimPrefix(seller, "http://")
+	return tap
+}
