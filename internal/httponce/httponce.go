@@ -1,0 +1,98 @@
+// Package httponce sends HTTP requests that may carry a payment: each goes out
+// at most once, and a failure says whether it provably never left.
+package httponce
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"sync/atomic"
+
+	"x402.example/x402/fault"
+	"x402.example/x402/pay"
+)
+
+// idleConnections is enough for a batch to keep one connection for each of its jobs.
+const idleConnections = 256
+
+var errReplay = errors.New("the connection closed before the server answered")
+
+// Client is a pool of connections, safe for concurrent use.
+type Client struct{ http http.Client }
+
+// New makes a client that honours the usual proxy variables.
+func New() *Client {
+	pool := &http.Transport{}
+	if standard, ok := http.DefaultTransport.(*http.Transport); ok {
+		pool = standard.Clone()
+	}
+	pool.MaxIdleConns, pool.MaxIdleConnsPerHost = idleConnections, idleConnections
+	// net/http has no switch for its HTTP/1 replays, but it asks for the proxy before each try.
+	pool.Proxy = func(req *http.Request) (*url.URL, error) {
+		if written, ok := req.Context().Value(writtenKey{}).(*atomic.Bool); ok && written.Load() {
+			return nil, errReplay
+		}
+		return http.ProxyFromEnvironment(req)
+	}
+	return &Client{http.Client{
+		Transport:     pool,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+}
+
+type writtenKey struct{}
+
+// Do sends req once and returns the response as it is, even a redirect.
+//
+// An error is a fault.Unreachable that names the host alone, since a URL may hold
+// a secret. It wraps pay.ErrNotSent if no connection was ever obtained.
+func (c *Client) Do(req *http.Request) (*http.Response, error) {
+	var connected, written atomic.Bool
+	ctx, cancel := context.WithCancelCause(context.WithValue(req.Context(), writtenKey{}, &written))
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		WroteHeaders: func() { written.Store(true) },
+		GotConn: func(httptrace.GotConnInfo) {
+			connected.Store(true)
+			if written.Load() {
+				cancel(errReplay) // HTTP/2 looks at the context before it writes a replay
+			}
+		},
+	})
+	resp, err := c.http.Do(req.WithContext(ctx))
+	if err == nil {
+		resp.Body = body{resp.Body, cancel}
+		return resp, nil
+	}
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
+		err = withURL.Err
+	}
+	if errors.Is(context.Cause(ctx), errReplay) || errors.Is(err, io.EOF) {
+		err = errReplay
+	}
+	cancel(nil)
+	if !connected.Load() {
+		return nil, NotSent(fault.Unreachable.New("cannot reach %s: %w", req.URL.Host, err))
+	}
+	return nil, fault.Unreachable.New("no answer from %s: %w", req.URL.Host, err)
+}
+
+// Close closes the connections that are idle.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// NotSent marks err with pay.ErrNotSent, and leaves its message as it is.
+func NotSent(err error) error { return fmt.Errorf("%w%.0w", err, pay.ErrNotSent) }
+
+// body releases the request's context when it is closed.
+type body struct {
+	io.ReadCloser
+	cancel context.CancelCauseFunc
+}
+
+func (b body) Close() error {
+	defer b.cancel(nil)
+	return b.ReadCloser.Close()
+}
