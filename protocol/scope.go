@@ -83,9 +83,9 @@ func (e Endpoint) Cleartext() bool {
 
 // Scope says who buys what from whom. In a limit or a rule, an empty field means any.
 type Scope struct {
-	Server Endpoint `json:"server,omitempty"`
-	Tool   string   `json:"tool,omitempty"`
-	Agent  string   `json:"agent,omitempty"`
+	Server Endpoint `json:"server"`
+	Tool   string   `json:"tool"`
+	Agent  string   `json:"agent"`
 }
 
 // Covers reports whether a limit or rule with scope s binds a purchase.

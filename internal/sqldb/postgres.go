@@ -1,0 +1,92 @@
+package sqldb
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"x402.example/x402/fault"
+)
+
+type postgres struct{ pool *sql.DB }
+
+func openPostgres(ctx context.Context, source string, schema Schema) (*DB, error) {
+	config, err := pgx.ParseConfig(source)
+	if err != nil {
+		// The parser's own message may quote a password.
+		return nil, fault.Ledger.New("the %s's postgres:// URL is malformed", schema.Name)
+	}
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, 10*time.Second)
+	pool := stdlib.OpenDB(*config)
+	label := fmt.Sprintf("the %s at %s:%d/%s", schema.Name, config.Host, config.Port, config.Database)
+	return start(ctx, label, pool, postgres{pool}, schema)
+}
+
+func (postgres) begin(tx *Tx, write bool) {
+	if !write {
+		tx.script(`BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY`)
+		return
+	}
+	// Stated here because a server's defaults could give a view from before the lock, or a commit that a crash
+	// undoes. The time-out frees the lock of a machine that vanished. The lock is per schema, and 402 marks it as ours.
+	tx.script(`BEGIN ISOLATION LEVEL READ COMMITTED;
+		SET LOCAL idle_in_transaction_session_timeout = '20s';
+		SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off';
+		SELECT pg_advisory_xact_lock(402, hashtext(coalesce(current_schema(), '')))`)
+}
+
+func (postgres) now(tx *Tx) (now time.Time) {
+	tx.Get(`SELECT clock_timestamp()`)(&now)
+	return now.Local()
+}
+
+func (postgres) context() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.Background(), 30*time.Second)
+}
+
+func (postgres) format(tx *Tx, schema string) (version int) {
+	var exists bool
+	// The catalogue is read as a table, since to_regclass may answer from a cache older than our lock.
+	tx.Get(`SELECT EXISTS (SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'formats')`)(&exists)
+	if exists {
+		tx.Get(`SELECT version FROM formats WHERE name = $1`, schema)(&version)
+	}
+	return version
+}
+
+// A process is alive while a session of its own holds an advisory lock.
+func (p postgres) announce(id int64) (func() error, error) {
+	ctx, cancel := p.context()
+	defer cancel()
+	session, err := p.pool.Conn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	leave := func() error {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_, _ = session.ExecContext(ctx, `SELECT pg_advisory_unlock($1)`, id) // closing frees it too, but a moment later
+		(&conn{Conn: session}).close()
+		return nil
+	}
+	if _, err := session.ExecContext(ctx, `SELECT pg_advisory_lock($1)`, id); err != nil {
+		return nil, cmp.Or(leave(), err)
+	}
+	return leave, nil
+}
+
+func (postgres) alive(tx *Tx, id int64) bool {
+	var free bool
+	tx.Get(`SELECT pg_try_advisory_xact_lock_shared($1)`, id)(&free)
+	return !free
+}
+
+// check has nothing to do: the server looks after its own pages.
+func (postgres) check(*Tx) {}
+
+func (postgres) hint() string { return "Check the URL, and that the database is up." }

@@ -1,0 +1,186 @@
+package sqldb
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"iter"
+	"math/rand/v2"
+	"time"
+
+	"x402.example/x402/fault"
+)
+
+// conn keeps its statements prepared: parsing them costs more than running them.
+type conn struct {
+	*sql.Conn
+	prepared map[string]*sql.Stmt
+}
+
+func (c *conn) close() {
+	for _, stmt := range c.prepared {
+		_ = stmt.Close()
+	}
+	// This keeps the pool from reusing a connection that may be inside a transaction.
+	_ = c.Raw(func(any) error { return driver.ErrBadConn })
+}
+
+// Tx is a transaction. Its first database error sticks: later statements do
+// nothing, and the transaction is undone and fails with that error, whatever its function returns.
+type Tx struct {
+	db   *DB
+	conn *conn
+	ctx  context.Context
+	err  error
+	now  time.Time
+}
+
+func (db *DB) transact(write bool, fn func(*Tx) error) error {
+	db.slots <- struct{}{}
+	defer func() { <-db.slots }()
+	ctx, cancel := db.engine.context()
+	defer cancel()
+	tx := &Tx{db: db, ctx: ctx}
+	tx.begin(write)
+	var err error
+	if tx.err == nil {
+		if err = fn(tx); err == nil {
+			tx.Exec(`COMMIT`)
+		} else {
+			tx.Exec(`ROLLBACK`)
+		}
+	}
+	if tx.err != nil {
+		if tx.conn != nil {
+			tx.conn.close()
+		}
+		return fault.Ledger.New("%s: %s", db.label, tx.err).WithHint("%s", db.engine.hint())
+	}
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	db.idle = append(db.idle, tx.conn)
+	return err
+}
+
+// begin passes over idle connections that the server has dropped meanwhile.
+func (tx *Tx) begin(write bool) {
+	db := tx.db
+	for {
+		db.mu.Lock()
+		reused := len(db.idle) > 0
+		if reused {
+			tx.conn, db.idle = db.idle[len(db.idle)-1], db.idle[:len(db.idle)-1]
+		}
+		db.mu.Unlock()
+		if !reused {
+			var c *sql.Conn
+			if c, tx.err = db.pool.Conn(tx.ctx); tx.err != nil {
+				return
+			}
+			tx.conn = &conn{c, map[string]*sql.Stmt{}}
+		}
+		if db.engine.begin(tx, write); tx.err == nil || !reused {
+			return
+		}
+		tx.conn.close()
+		tx.conn, tx.err = nil, nil
+	}
+}
+
+// Fail makes the transaction fail with err, unless that is nil.
+func (tx *Tx) Fail(err error) {
+	if tx.err == nil {
+		tx.err = err
+	}
+}
+
+func (tx *Tx) prepare(query string) *sql.Stmt {
+	stmt := tx.conn.prepared[query]
+	if stmt == nil && tx.err == nil {
+		if stmt, tx.err = tx.conn.PrepareContext(tx.ctx, query); tx.err == nil {
+			tx.conn.prepared[query] = stmt
+		}
+	}
+	return stmt
+}
+
+// script runs several statements that have no arguments.
+func (tx *Tx) script(statements string) {
+	if tx.err == nil {
+		_, tx.err = tx.conn.ExecContext(tx.ctx, statements)
+	}
+}
+
+// Exec runs a statement and reports how many rows it changed.
+func (tx *Tx) Exec(query string, args ...any) (changed int64) {
+	if stmt := tx.prepare(query); tx.err == nil {
+		var result sql.Result
+		if result, tx.err = stmt.ExecContext(tx.ctx, args...); tx.err == nil {
+			changed, tx.err = result.RowsAffected()
+		}
+	}
+	return changed
+}
+
+// Scan copies the current row into variables.
+type Scan func(dest ...any)
+
+// Query yields each row. The transaction must run nothing else until the loop ends.
+func (tx *Tx) Query(query string, args ...any) iter.Seq[Scan] {
+	return func(yield func(Scan) bool) {
+		stmt := tx.prepare(query)
+		if tx.err != nil {
+			return
+		}
+		var rows *sql.Rows
+		if rows, tx.err = stmt.QueryContext(tx.ctx, args...); tx.err != nil {
+			return
+		}
+		scan := func(dest ...any) { tx.Fail(rows.Scan(dest...)) }
+		for more := true; more && tx.err == nil && rows.Next(); {
+			more = yield(scan)
+		}
+		tx.Fail(errors.Join(rows.Close(), rows.Err()))
+	}
+}
+
+// Get returns a function that scans the query's first row and reports whether there was one.
+func (tx *Tx) Get(query string, args ...any) func(dest ...any) bool {
+	return func(dest ...any) bool {
+		for scan := range tx.Query(query, args...) {
+			scan(dest...)
+			return tx.err == nil
+		}
+		return false
+	}
+}
+
+// Now is the time on the database's clock, read once the transaction has its lock.
+func (tx *Tx) Now() time.Time {
+	switch {
+	case !tx.now.IsZero():
+	case tx.db.Clock != nil:
+		tx.now = tx.db.Clock()
+	default:
+		tx.now = tx.db.engine.now(tx)
+	}
+	return tx.now
+}
+
+// Self returns a positive id that is Alive until this DB is closed or its process dies.
+func (tx *Tx) Self() int64 {
+	db := tx.db
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if db.self == 0 && tx.err == nil {
+		id := rand.Int64() | 1
+		if db.leave, tx.err = db.engine.announce(id); tx.err == nil {
+			db.self = id
+		}
+	}
+	return db.self
+}
+
+// Alive reports whether the DB whose Self gave id is still open, in any process.
+func (tx *Tx) Alive(id int64) bool { return id == tx.Self() || tx.db.engine.alive(tx, id) }

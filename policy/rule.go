@@ -1,0 +1,128 @@
+// Package policy holds the owner's rules: which offers may be paid, and whether
+// a person must be asked. It is pure: no I/O, and no clock of its own.
+package policy
+
+import (
+	"time"
+
+	"x402.example/x402/fault"
+	"x402.example/x402/protocol"
+)
+
+// Effect is what a rule does.
+type Effect string
+
+// Effects, in the order in which they apply.
+const (
+	Deny    Effect = "deny"    // a matching payment is refused
+	Require Effect = "require" // a payment that does not match is refused
+	Ask     Effect = "ask"     // a person must answer, whatever else says
+	Allow   Effect = "allow"   // standing consent
+)
+
+// Rule applies an effect to the payments that meet its conditions.
+type Rule struct {
+	ID     int64  `json:"id"`
+	Effect Effect `json:"effect"`
+	Conditions
+	// Expires is zero for a rule that stays.
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+// Conditions must all hold for a payment to match. Those left empty always hold.
+type Conditions struct {
+	protocol.Scope
+	// Exact makes an empty agent mean no agent rather than any, and keeps a server with no path from covering its whole origin.
+	Exact   bool             `json:"exact,omitempty"`
+	Network protocol.Network `json:"network,omitempty"`
+	// Asset is a symbol or an address.
+	Asset     string           `json:"asset,omitempty"`
+	Scheme    string           `json:"scheme,omitempty"`
+	PayTo     protocol.Address `json:"payTo,omitempty"`
+	MaxAmount *protocol.USD    `json:"maxAmount,omitempty"`
+	Above     *protocol.USD    `json:"above,omitempty"`
+	// MaxLock is the longest that an escrow may keep the funds.
+	MaxLock time.Duration `json:"maxLock,omitempty"`
+}
+
+// Validate refuses a rule that would match everything or nothing.
+func (r Rule) Validate() error {
+	switch {
+	case r.Effect != Deny && r.Effect != Require && r.Effect != Ask && r.Effect != Allow:
+		return fault.Usage.New("%q is not deny, require, ask or allow", r.Effect)
+	case r.Conditions == Conditions{Exact: r.Exact}:
+		return fault.Usage.New("a rule needs at least one condition, such as --server or --max-amount")
+	case r.Above != nil && r.MaxAmount != nil && *r.Above >= *r.MaxAmount:
+		return fault.Usage.New("no price is above %s and at most %s", *r.Above, *r.MaxAmount)
+	case r.PayTo != "" && r.Network != "" && r.PayTo.Family() != r.Network.Family():
+		return fault.Usage.New("%s is not an address on %s", r.PayTo, r.Network)
+	}
+	return nil
+}
+
+// Live reports whether the rule has not expired.
+func (r Rule) Live(now time.Time) bool { return r.Expires.IsZero() || now.Before(r.Expires) }
+
+// Exactly returns the conditions of this very purchase, up to its price, for one of its payees.
+func Exactly(q protocol.Quote, payee protocol.Address, now time.Time) Conditions {
+	c := Conditions{
+		Scope: q.Scope, Exact: true, Network: q.Network, Asset: string(q.Token),
+		Scheme: q.Scheme, PayTo: payee, MaxAmount: &q.Price,
+	}
+	if !q.LockedUntil.IsZero() {
+		// Rounded up, since the next offer's deadline will differ by some seconds.
+		c.MaxLock = q.LockedUntil.Sub(now).Round(time.Minute) + time.Minute
+	}
+	return c
+}
+
+// Unmet gives the first condition that a payment to payee fails, as a reason. It is empty if they all hold.
+func (c Conditions) Unmet(q protocol.Quote, payee protocol.Address, now time.Time) string {
+	switch {
+	case !c.covers(q.Scope):
+		return "it is not for " + c.Scope.String()
+	case c.Network != "" && c.Network != q.Network:
+		return "it is not on " + c.Network.String()
+	case c.Asset != "" && !q.Asset.Is(c.Asset):
+		return "it is not in " + c.Asset
+	case c.Scheme != "" && c.Scheme != q.Scheme:
+		return "its scheme is not " + c.Scheme
+	case c.PayTo != "" && c.PayTo != payee:
+		return "it pays " + string(payee)
+	case c.MaxAmount != nil && q.Price > *c.MaxAmount:
+		return q.Price.String() + " exceeds the maximum of " + c.MaxAmount.String()
+	case c.Above != nil && q.Price <= *c.Above:
+		return q.Price.String() + " is not above " + c.Above.String()
+	case c.MaxLock > 0 && q.LockedUntil.Sub(now) > c.MaxLock:
+		return "it can lock the funds for longer than " + c.MaxLock.String()
+	}
+	return ""
+}
+
+func (c Conditions) covers(scope protocol.Scope) bool {
+	return c.Scope == scope || !c.Exact && c.Covers(scope)
+}
+
+// Flags spells the conditions as the command line takes them.
+func (c Conditions) Flags() []string {
+	flags := c.Scope.Flags()
+	add := func(name, value string) {
+		if value != "" {
+			flags = append(flags, name, value)
+		}
+	}
+	add("--network", c.Network.String())
+	add("--asset", c.Asset)
+	add("--scheme", c.Scheme)
+	add("--pay-to", string(c.PayTo))
+	if c.Above != nil {
+		add("--above", c.Above.Decimal())
+	}
+	if c.MaxAmount != nil {
+		add("--max-amount", c.MaxAmount.Decimal())
+	}
+	if c.MaxLock > 0 {
+		add("--max-lock", c.MaxLock.String())
+	}
+	return flags
+}
