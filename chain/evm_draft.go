@@ -1,0 +1,138 @@
+package chain
+
+import (
+	"context"
+	"errors"
+	"math/big"
+
+	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/crypto"
+	"github.com/ethereum/go-ethereum/rlp"
+
+	"x402.example/x402/fault"
+	"x402.example/x402/protocol"
+	"x402.example/x402/wallet"
+)
+
+// gasPriceOracle tells, on OP Stack chains such as Base, the fee for posting a transaction to Ethereum.
+const gasPriceOracle protocol.Address = "0x420000000000000000000000000000000000000F"
+
+// unsigned is an EVM transaction. It is encoded here because go-ethereum's own
+// type brings in the KZG libraries, which every start of the program would pay for.
+type unsigned struct {
+	call    Call
+	chainID uint64
+	gas     uint64
+	// price is the most that a unit of gas may cost. tip is nil on a chain without EIP-1559.
+	price, tip *big.Int
+}
+
+// Draft prepares a call of a contract, having tried it on the node.
+func (e *EVM) Draft(ctx context.Context, from protocol.Address, call Call) (*Draft, error) {
+	head, err := e.Head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var gas hexutil.Uint64
+	var price, have hexutil.Big
+	estimate := &request{method: "eth_estimateGas", params: []any{call.message(from)}, result: &gas}
+	err = e.node.batch(ctx, []*request{
+		estimate,
+		{method: "eth_gasPrice", result: &price},
+		{method: "eth_getBalance", params: []any{from, "latest"}, result: &have},
+	})
+	if refused, ok := errors.AsType[*refusal](estimate.err); ok && !refused.passing() {
+		return nil, fault.Chain.New("the transaction would fail, so it was not sent: %w", err)
+	} else if err != nil {
+		return nil, err
+	}
+
+	network := e.node.network
+	tx := unsigned{call: call, chainID: uint64(network.ChainID()), gas: uint64(gas + gas/4), price: price.ToInt()}
+	if base := head.BaseFee.ToInt(); base != nil {
+		// The node's price is the base fee and a tip. Leave room for the base fee to double.
+		tx.tip = new(big.Int).Sub(tx.price, base)
+		if tx.tip.Sign() < 0 {
+			tx.tip.SetInt64(0)
+		}
+		tx.price = new(big.Int).Add(tx.tip, new(big.Int).Lsh(base, 1))
+	}
+	draft := &Draft{
+		From: from,
+		Fee:  new(big.Int).Mul(tx.price, new(big.Int).SetUint64(tx.gas)),
+		Coin: protocol.Asset{Network: network, Symbol: publicNode(network).coin, Decimals: 18},
+		sign: func(ctx context.Context, signer wallet.Signer) (*Transaction, error) { return e.sign(ctx, tx, signer) },
+	}
+	const envelopeBytes = 128
+	size := Int(int64(len(call.Data()) + envelopeBytes))
+	if fee, err := e.Number(ctx, Call{gasPriceOracle, "getL1FeeUpperBound(uint256)", []Word{size}}); err == nil {
+		draft.Fee.Add(draft.Fee, fee)
+	}
+	if err := draft.affordable(have.ToInt()); err != nil {
+		return nil, err
+	}
+	return draft, nil
+}
+
+// sign reads the account's nonce only now, as a person may have taken long to agree.
+func (e *EVM) sign(ctx context.Context, tx unsigned, signer wallet.Signer) (*Transaction, error) {
+	var nonce hexutil.Uint64
+	if err := e.node.call(ctx, &nonce, "eth_getTransactionCount", signer.Address(), "pending"); err != nil {
+		return nil, err
+	}
+	raw, err := tx.encode(uint64(nonce), signer)
+	if err != nil {
+		return nil, err
+	}
+	id := crypto.Keccak256Hash(raw)
+	return &Transaction{
+		ID:        id.Hex(),
+		broadcast: func(ctx context.Context) error { return e.broadcast(ctx, id, raw) },
+		included:  func(ctx context.Context) (bool, error) { return e.included(ctx, id) },
+	}, nil
+}
+
+// encode signs the transaction as EIP-1559 says, or else as EIP-155 does.
+func (tx unsigned) encode(nonce uint64, signer wallet.Signer) ([]byte, error) {
+	const zero = uint64(0)
+	kind, firstV := []byte{2}, zero
+	fields := []any{tx.chainID, nonce, tx.tip, tx.price, tx.gas, tx.call.To.EVM(), zero, tx.call.Data(), []any{}}
+	signed := fields
+	if tx.tip == nil {
+		kind, firstV = nil, tx.chainID*2+35
+		fields = []any{nonce, tx.price, tx.gas, tx.call.To.EVM(), zero, tx.call.Data()}
+		signed = append(fields[:6:6], tx.chainID, zero, zero)
+	}
+	body, err := rlp.EncodeToBytes(signed)
+	if err != nil {
+		return nil, err
+	}
+	sig, err := signer.Sign(crypto.Keccak256(kind, body))
+	if err != nil {
+		return nil, err
+	}
+	body, err = rlp.EncodeToBytes(append(fields, firstV+uint64(sig[64]-27), Word(sig[:32]).Big(), Word(sig[32:64]).Big()))
+	return append(kind, body...), err
+}
+
+func (e *EVM) broadcast(ctx context.Context, id Word, raw hexutil.Bytes) error {
+	err := e.node.call(ctx, new(Word), "eth_sendRawTransaction", raw)
+	if err != nil {
+		// A request that was repeated is refused because the first one got through.
+		if known, _ := e.Inputs(ctx, []Word{id}); len(known) > 0 {
+			return nil
+		}
+	}
+	return err
+}
+
+func (e *EVM) included(ctx context.Context, id Word) (bool, error) {
+	var receipt Receipt
+	if err := e.node.call(ctx, &receipt, "eth_getTransactionReceipt", id); err != nil || receipt.ID != id {
+		return false, err
+	}
+	if receipt.Status != 1 {
+		return true, ErrFailed
+	}
+	return true, nil
+}

@@ -1,0 +1,44 @@
+package chain
+
+import "x402.example/x402/protocol"
+
+// public is what is built in about one network.
+type public struct {
+	network protocol.Network
+	// url is a node that needs no key.
+	url string
+	// coin pays for transactions.
+	coin string
+	// depth is how many blocks must follow one before it is taken as lasting.
+	// It stays well under the 128 blocks for which an ordinary node keeps state.
+	depth uint64
+}
+
+var publicNodes = []public{
+	{protocol.Base, "https://mainnet.base.org", "ETH", 10},
+	{protocol.BaseSepolia, "https://sepolia.base.org", "ETH", 10},
+	{"eip155:1", "https://ethereum-rpc.publicnode.com", "ETH", 12},
+	{"eip155:11155111", "https://ethereum-sepolia-rpc.publicnode.com", "ETH", 12},
+	{"eip155:10", "https://mainnet.optimism.io", "ETH", 10},
+	{"eip155:42161", "https://arb1.arbitrum.io/rpc", "ETH", 60},
+	{"eip155:421614", "https://sepolia-rollup.arbitrum.io/rpc", "ETH", 60},
+	{"eip155:137", "https://polygon-bor-rpc.publicnode.com", "POL", 64},
+	{"eip155:80002", "https://rpc-amoy.polygon.technology", "POL", 64},
+	{"eip155:43114", "https://api.avax.network/ext/bc/C/rpc", "AVAX", 5},
+	{"eip155:43113", "https://api.avax-test.network/ext/bc/C/rpc", "AVAX", 5},
+	{"eip155:1329", "https://evm-rpc.sei-apis.com", "SEI", 10},
+	{"eip155:1328", "https://evm-rpc-testnet.sei-apis.com", "SEI", 10},
+	{"eip155:42220", "https://forno.celo.org", "CELO", 20},
+	{"eip155:130", "https://mainnet.unichain.org", "ETH", 20},
+	{"eip155:143", "https://rpc.monad.xyz", "MON", 10},
+	{"eip155:10143", "https://testnet-rpc.monad.xyz", "MON", 10},
+}
+
+func publicNode(network protocol.Network) public {
+	for _, known := range publicNodes {
+		if known.network == network {
+			return known
+		}
+	}
+	return public{coin: "of the native coin", depth: 64}
+}

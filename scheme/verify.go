@@ -1,0 +1,135 @@
+package scheme
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/big"
+	"strings"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/crypto"
+	"github.com/tidwall/gjson"
+
+	"x402.example/x402/chain"
+	"x402.example/x402/protocol"
+)
+
+// Identity is what a seller needs to let one payment buy one call.
+type Identity struct {
+	// Payer is who the payment says that it is from. Nothing has been verified.
+	Payer protocol.Address
+	// Key is the same for every spelling of one signed payment.
+	Key string
+	// Expires is a time from which the payment cannot be cashed.
+	Expires time.Time
+}
+
+// Identify reads the identity of a payment's payload, with no I/O.
+func Identify(offer protocol.Offer, payload json.RawMessage) (Identity, error) {
+	if err := checkUnambiguous(gjson.ParseBytes(payload), maxPayloadDepth); err != nil {
+		return Identity{}, err
+	}
+	if offer.Network.Family() != protocol.EVM {
+		return Identity{}, fmt.Errorf("payments on %s cannot be identified", offer.Network)
+	}
+	return identifyEVM(offer, payload)
+}
+
+const maxPayloadDepth = 4
+
+// checkUnambiguous refuses a field that is given twice, in any case. A facilitator
+// might read the other one, and one payment could then pass for many.
+func checkUnambiguous(object gjson.Result, depth int) error {
+	if !object.IsObject() || depth == 0 {
+		return nil
+	}
+	seen := map[string]bool{}
+	for key, value := range object.ForEach {
+		name := strings.ToLower(strings.ToUpper(key.Str))
+		if seen[name] {
+			return fmt.Errorf("the payment gives %.40q twice", key.Str)
+		}
+		seen[name] = true
+		if err := checkUnambiguous(value, depth-1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func identifyEVM(offer protocol.Offer, raw json.RawMessage) (Identity, error) {
+	var p struct {
+		Authorization *authorization `json:"authorization"`
+		Permit2       *struct {
+			From            protocol.Address
+			Nonce, Deadline decimal
+		} `json:"permit2Authorization"`
+	}
+	if err := json.Unmarshal(raw, &p); err != nil {
+		return Identity{}, fmt.Errorf("the payment is malformed: %w", err)
+	}
+	switch a := p.Authorization; {
+	case a != nil && p.Permit2 == nil:
+		return newIdentity(offer.Network, string(offer.Token), a.From, a.Nonce, unix(a.ValidBefore))
+	case a == nil && p.Permit2 != nil:
+		return newIdentity(offer.Network, byPermit2, p.Permit2.From, word(p.Permit2.Nonce), unix(p.Permit2.Deadline).Add(time.Second))
+	}
+	return Identity{}, errors.New("the payment must have either an authorization or a permit2Authorization")
+}
+
+// newIdentity keys a payment as the contract that keeps its nonce does.
+func newIdentity(network protocol.Network, keeper string, from protocol.Address, nonce word, expires time.Time) (Identity, error) {
+	if !common.IsHexAddress(string(from)) {
+		return Identity{}, errors.New("the payment's from is not an address")
+	}
+	payer := protocol.EVMAddress(from.EVM())
+	return Identity{Payer: payer, Key: strings.Join([]string{string(network), keeper, string(payer), nonce.Hex()}, "/"), Expires: expires}, nil
+}
+
+// unix reads a time, taking any that is absurdly far off as the year 2200.
+func unix(seconds decimal) time.Time {
+	const latest = 7_258_118_400
+	if n := word(seconds).Big(); n.Cmp(big.NewInt(latest)) < 0 {
+		return time.Unix(n.Int64(), 0)
+	}
+	return time.Unix(latest, 0)
+}
+
+// VerifyTransfer checks an exact EIP-3009 payment as the token would, but for
+// the payer's balance and whether the nonce is fresh, which only a chain knows.
+func VerifyTransfer(offer protocol.Offer, asset protocol.Asset, raw json.RawMessage, now time.Time) (payer protocol.Address, err error) {
+	id, err := Identify(offer, raw)
+	if err != nil {
+		return "", err
+	}
+	var p payload
+	if err := json.Unmarshal(raw, &p); err != nil {
+		return "", fmt.Errorf("the payment is malformed: %w", err)
+	}
+	switch a := p.Authorization; {
+	case a == nil:
+		return "", errors.New("the payment is not an EIP-3009 authorization")
+	case !strings.EqualFold(string(a.To), string(offer.PayTo)):
+		return "", fmt.Errorf("the payment is not to %s", offer.PayTo)
+	case word(a.Value) != chain.Uint(offer.Amount):
+		return "", fmt.Errorf("the payment is for %s, not %s", asset.Format(word(a.Value).Big()), asset.Format(offer.Amount))
+	case !now.After(unix(a.ValidAfter)):
+		return "", errors.New("the payment is not valid yet")
+	case !now.Before(id.Expires):
+		return "", errors.New("the payment has expired")
+	case !signedBy(id.Payer, a.digest(transferWithAuthorization, asset), p.Signature):
+		return "", errors.New("the payment's signature is not the payer's")
+	}
+	return id.Payer, nil
+}
+
+// signedBy takes only the one form of a signature that tokens do: low s, and v of 27 or 28.
+func signedBy(signer protocol.Address, digest word, sig []byte) bool {
+	if len(sig) != crypto.SignatureLength || !crypto.ValidateSignatureValues(sig[64]-27, word(sig[:32]).Big(), word(sig[32:64]).Big(), true) {
+		return false
+	}
+	key, err := crypto.SigToPub(digest[:], append(sig[:64:64], sig[64]-27))
+	return err == nil && crypto.PubkeyToAddress(*key) == signer.EVM()
+}
