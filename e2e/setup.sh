@@ -24,17 +24,21 @@ once() {
 }
 
 install_debian() {
-  local missing=() sudo=()
+  local sudo=()
+  [ "$(id -u)" = 0 ] || sudo=(sudo)
+  echo "Installing $*" >&2
+  "${sudo[@]}" apt-get update -qq >&2
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq -y --no-install-recommends -o DPkg::Lock::Timeout=600 "$@" >&2
+}
+
+install_services() {
+  local missing=()
   command -v npm >/dev/null || missing+=(nodejs npm)
   command -v dbus-daemon >/dev/null || missing+=(dbus)
   command -v gnome-keyring-daemon >/dev/null || missing+=(gnome-keyring)
   compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || missing+=(postgresql)
-  [ ${#missing[@]} -gt 0 ] || return 0
-  [ "$(id -u)" = 0 ] || sudo=(sudo)
-  echo "Installing ${missing[*]}"
-  "${sudo[@]}" apt-get update -qq
-  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -qq -y --no-install-recommends -o DPkg::Lock::Timeout=600 "${missing[@]}"
+  [ ${#missing[@]} = 0 ] || install_debian "${missing[@]}"
 }
 
 install_npm() {
@@ -48,7 +52,7 @@ link() { [ "$(readlink "$2")" = "$1" ] || ln -sfn "$1" "$2"; }
 
 # prepare_rig provides node_modules and build/assets.json.
 prepare_rig() {
-  install_debian >&2
+  install_services
   local packages assets
   packages=$cache/npm-$(digest package.json package-lock.json .npmrc)
   once "$packages/installed" install_npm "$packages"

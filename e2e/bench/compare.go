@@ -1,0 +1,159 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/crypto"
+
+	"x402.example/x402/e2e/rig"
+)
+
+// arena is the seller, the network and the files that both clients of a scenario use.
+type arena struct {
+	scenario
+	facilitator rig.Instant
+	tap         *rig.Tap
+	payTo, dir  string
+	env         []string
+}
+
+// compare runs a scenario against a seller of its own.
+func compare(s scenario) (ours, theirs figures, err error) {
+	a := &arena{scenario: s, payTo: rig.NewAddress()}
+	facilitator, stop := rig.Listen(rig.FacilitatorHandler(&a.facilitator))
+	defer stop()
+	tools, err := rig.Seller{Facilitator: facilitator, PayTo: a.payTo}.Handler(context.Background())
+	if err != nil {
+		return ours, theirs, err
+	}
+	seller, stop := rig.Listen(tools)
+	defer stop()
+	if a.tap, err = rig.StartTap(seller + "/mcp"); err != nil {
+		return ours, theirs, err
+	}
+	defer a.tap.Close()
+	if s.far {
+		a.tap.Delay(50*time.Millisecond, 100*time.Millisecond)
+	}
+
+	// Not in /tmp, which may be memory: the ledger's writes must reach a disk.
+	if a.dir, err = os.MkdirTemp(rig.Path("build/bench"), "run-"); err != nil {
+		return ours, theirs, err
+	}
+	defer os.RemoveAll(a.dir)
+	key, err := crypto.GenerateKey()
+	if err != nil {
+		return ours, theirs, err
+	}
+	a.env = []string{
+		"HOME=" + a.dir, "X402_HOME=" + a.home(), "X402_PRIVATE_KEY=" + hexutil.Encode(crypto.FromECDSA(key)),
+		"X402_RPC_84532=" + facilitator, // there is no chain; this answers 404
+	}
+	return a.race()
+}
+
+func (a *arena) home() string { return filepath.Join(a.dir, "x402") }
+
+// commands returns the command lines of x402 and of the official client.
+func (a *arena) commands() (ours, theirs []string) {
+	ours = []string{rig.Path("build/bench/x402"), "call", a.tap.URL, "exact", "text=0", "--yes"}
+	if a.calls > 1 {
+		ours = []string{ours[0], "batch", a.tap.URL, "exact", "--input", "rows.jsonl", "--jobs", strconv.Itoa(jobs), "--yes"}
+	}
+	if a.payFirst {
+		ours = append(ours, "--pay-first")
+	}
+	return ours, []string{
+		rig.Path("build/bench/official"), fmt.Sprint("-calls=", a.calls), fmt.Sprint("-jobs=", jobs), fmt.Sprint("-pool=", a.pool), a.tap.URL, "exact",
+	}
+}
+
+func (a *arena) race() (ours, theirs figures, err error) {
+	x402, official := a.commands()
+	var rows []byte
+	for i := range a.calls {
+		rows = fmt.Appendf(rows, "{\"text\":\"%d\"}\n", i)
+	}
+	if err := os.WriteFile(filepath.Join(a.dir, "rows.jsonl"), rows, 0o600); err != nil {
+		return ours, theirs, err
+	}
+	if _, _, err := a.exec([]string{x402[0], "budget", "set", "100000"}); err != nil {
+		return ours, theirs, err
+	}
+
+	clients := []struct {
+		command []string
+		figures *figures
+	}{{x402, &ours}, {official, &theirs}}
+	for _, c := range clients { // untimed: the system caches the binary, and x402 meets the server
+		if _, err := a.run(c.command); err != nil {
+			return ours, theirs, err
+		}
+		if c.figures.peakMiB, err = a.peakMiB(c.command); err != nil {
+			return ours, theirs, err
+		}
+	}
+	for range a.runs {
+		for _, c := range clients {
+			took, err := a.run(c.command)
+			if err != nil {
+				return ours, theirs, err
+			}
+			c.figures.add(took, len(a.tap.Requests()), a.tap.Connections())
+		}
+		slices.Reverse(clients) // neither always goes first
+	}
+	return ours, theirs, nil
+}
+
+// peakMiB asks GNU time, since Linux counts our own memory in the peak of a process that we start.
+func (a *arena) peakMiB(command []string) (float64, error) {
+	report := filepath.Join(a.dir, "peak")
+	if _, err := a.run(append([]string{"/usr/bin/time", "-f", "%M", "-o", report}, command...)); err != nil {
+		return 0, err
+	}
+	text, err := os.ReadFile(report)
+	if err != nil {
+		return 0, err
+	}
+	kib, err := strconv.ParseFloat(strings.TrimSpace(string(text)), 64)
+	return kib / 1024, err
+}
+
+// run times a client, then checks that it paid for every call and printed every result.
+func (a *arena) run(command []string) (time.Duration, error) {
+	if a.cold {
+		if err := os.RemoveAll(a.home()); err != nil {
+			return 0, err
+		}
+	}
+	a.tap.Reset()
+	stdout, took, err := a.exec(command)
+	if err != nil {
+		return 0, err
+	}
+	if results := bytes.Count(stdout, []byte("echo {")); results != a.calls {
+		return 0, fmt.Errorf("%q printed %d results, want %d", command, results, a.calls)
+	}
+	return took, a.facilitator.Audit(a.calls, a.payTo)
+}
+
+func (a *arena) exec(command []string) (stdout []byte, took time.Duration, err error) {
+	var stderr bytes.Buffer
+	cmd := rig.Command(command[0], command[1:]...)
+	cmd.Dir, cmd.Env, cmd.Stderr = a.dir, a.env, &stderr
+	start := time.Now()
+	if stdout, err = cmd.Output(); err != nil {
+		return nil, 0, fmt.Errorf("%q: %w\n%s", command, err, &stderr)
+	}
+	return stdout, time.Since(start), nil
+}

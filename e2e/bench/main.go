@@ -1,0 +1,110 @@
+// Command bench times whole processes of x402 and of a minimal client on the
+// official Go SDK, in turn, against the official paid MCP server with an instant
+// facilitator. Start it with e2e/bench/run.
+package main
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"log"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+)
+
+// jobs is how many calls of a batch run at a time.
+const jobs = 16
+
+// A scenario is one row of the table.
+type scenario struct {
+	name, title string
+	calls       int
+	runs        int     // unless -runs says otherwise
+	target      float64 // the highest ratio that we aim for; zero if there is none
+
+	far      bool // 50 ms for each request, and 100 ms more for a new connection
+	payFirst bool
+	cold     bool // every run of x402 is a new installation, which knows no server
+	pool     bool // the official client is tuned to keep a connection for each job
+}
+
+var scenarios = []scenario{
+	{name: "loopback", title: "one call, loopback", calls: 1, runs: 101, target: 1},
+	{name: "loopback-cold", title: "the first call ever, loopback", calls: 1, runs: 51, cold: true},
+	{name: "far", title: "one call, 50 ms away", calls: 1, runs: 21, target: 0.55, far: true},
+	{name: "far-pay-first", title: "the same with `--pay-first`", calls: 1, runs: 21, target: 0.45, far: true, payFirst: true},
+	{name: "far-cold", title: "the first call ever, 50 ms away", calls: 1, runs: 11, far: true, cold: true},
+	{name: "batch", title: "400 calls, 16 at a time, 50 ms away", calls: 400, runs: 5, target: 0.8, far: true},
+	{name: "batch-pay-first", title: "the same with `--pay-first`", calls: 400, runs: 5, target: 0.45, far: true, payFirst: true},
+	{name: "batch-pool", title: "400 calls, the official client's connection pool enlarged", calls: 400, runs: 5, far: true, pool: true},
+}
+
+func main() {
+	log.SetFlags(0)
+	var names []string
+	for _, s := range scenarios {
+		names = append(names, s.name)
+	}
+	only := flag.String("only", ".*", "regular expression for the whole names of the scenarios to run: "+strings.Join(names, ", "))
+	runs := flag.Int("runs", 0, "timed runs of each client in each scenario (default: from 5 to 101, by scenario)")
+	flag.Parse()
+	pattern, err := regexp.Compile("^(" + *only + ")$")
+	if err != nil {
+		log.Fatal(err)
+	}
+	if !slices.ContainsFunc(names, pattern.MatchString) || *runs < 0 || flag.NArg() > 0 {
+		flag.Usage()
+		log.Fatal("nothing to run")
+	}
+
+	fmt.Printf("%s, %s/%s, %d cores. Medians; each pair of figures is x402 / official client.\n\n",
+		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
+	fmt.Println("| Work | Runs | Time (ms) | Ratio | Target | Requests a call | Connections | Peak memory (MiB) |")
+	fmt.Println("|---|--:|--:|--:|--:|--:|--:|--:|")
+	for _, s := range scenarios {
+		if !pattern.MatchString(s.name) {
+			continue
+		}
+		s.runs = cmp.Or(*runs, s.runs)
+		ours, theirs, err := compare(s)
+		if err != nil {
+			log.Fatalf("%s: %v", s.name, err)
+		}
+		printRow(s, ours, theirs)
+	}
+}
+
+// figures are what was measured of one client, a value for each run.
+type figures struct {
+	milliseconds, requests, connections []float64
+	peakMiB                             float64
+}
+
+func (f *figures) add(took time.Duration, requests, connections int) {
+	f.milliseconds = append(f.milliseconds, took.Seconds()*1000)
+	f.requests = append(f.requests, float64(requests))
+	f.connections = append(f.connections, float64(connections))
+}
+
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
+
+func printRow(s scenario, ours, theirs figures) {
+	ratio, calls := median(ours.milliseconds)/median(theirs.milliseconds), float64(s.calls)
+	target := ""
+	if s.target > 0 {
+		target = fmt.Sprintf("%.2f", s.target)
+		if ratio > s.target {
+			target += ", missed"
+		}
+	}
+	fmt.Printf("| %s | %d | %.1f / %.1f | **%.2f** | %s | %.3g / %.3g | %g / %g | %.0f / %.0f |\n",
+		s.title, s.runs, median(ours.milliseconds), median(theirs.milliseconds), ratio, target,
+		median(ours.requests)/calls, median(theirs.requests)/calls,
+		median(ours.connections), median(theirs.connections), ours.peakMiB, theirs.peakMiB)
+}
