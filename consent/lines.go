@@ -1,0 +1,210 @@
+package consent
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"x402.example/x402/internal/text"
+	"x402.example/x402/protocol"
+)
+
+// How many characters of somebody else's text are shown. An endpoint has room for the longest host name.
+const (
+	nameLength      = 64
+	textLength      = 130
+	argumentsLength = 190
+	endpointLength  = 280
+)
+
+// Line is one fact that a person is shown. Its value is a single line, with no control characters.
+type Line struct {
+	Label, Value string
+	// Warn marks what deserves a second look.
+	Warn bool
+}
+
+// Question sums the request up in one sentence.
+func (r Request) Question() string {
+	switch {
+	case r.Quote == nil && r.SignIn != nil:
+		return "Sign in to " + text.Short(r.SignIn.Domain, endpointLength) + "? This moves no money."
+	case r.Quote == nil:
+		return "Go ahead?"
+	}
+	verb, each := "Pay", ""
+	if r.SignIn != nil {
+		verb = "Sign in and pay"
+	}
+	if r.Run != nil {
+		each = " for each row"
+	}
+	return fmt.Sprintf("%s %s of %s%s?", verb, price(r.Quote), Money(r.Quote.Network), each)
+}
+
+// MayStand reports whether ForAnHour and Always are possible answers.
+func (r Request) MayStand() bool { return r.Quote != nil && r.Run == nil && !r.Insisted }
+
+// Lines is everything that a person must see before answering. The payee and the
+// price come last, beside the question, where no long value can push them out of sight.
+func (r Request) Lines() []Line {
+	var lines facts
+	lines.add("Server", text.Short(string(r.Scope.Server), endpointLength))
+	lines.add("Tool", text.Short(r.Scope.Tool, textLength))
+	lines.add("Arguments", arguments(r.Arguments))
+	lines.add("Agent", text.Short(r.Scope.Agent, nameLength))
+	if r.Insisted {
+		lines.add("Rule", `an "ask" rule wants your answer every time`)
+	}
+	if r.SignIn != nil {
+		lines.signIn(r.SignIn)
+	}
+	if r.Run != nil {
+		lines.run(r.Run)
+	}
+	if q := r.Quote; q != nil {
+		lines.add("From", string(q.Payer))
+		lines.flag(!q.Network.Test(), "Network", fmt.Sprintf("%s (%s)", q.Network, Money(q.Network)))
+		lines.terms(q)
+		lines.budget(q, r.Left)
+		lines.payees(q, r.Last)
+		lines.price(q, r.Last)
+	}
+	return lines
+}
+
+// Money says what kind of money moves on a network.
+func Money(network protocol.Network) string {
+	switch {
+	case network == protocol.Demo:
+		return "play money"
+	case network.Test():
+		return "test money"
+	}
+	return "REAL money"
+}
+
+type facts []Line
+
+func (f *facts) add(label, value string) { f.flag(false, label, value) }
+
+func (f *facts) flag(warn bool, label, value string) {
+	if value != "" {
+		*f = append(*f, Line{Label: label, Value: text.Line(value), Warn: warn})
+	}
+}
+
+func (f *facts) signIn(s *SignIn) {
+	f.add("Statement", text.Short(s.Statement, textLength))
+	resources := text.Short(strings.Join(s.Resources, " "), textLength)
+	if len(s.Resources) > 1 {
+		resources += fmt.Sprintf(" (%d in all)", len(s.Resources))
+	}
+	f.add("Resources", resources)
+	f.add("Sign in at", text.Short(s.URI, textLength))
+	f.add("Sign in to", text.Short(s.Domain, endpointLength))
+	f.add("Sign in as", fmt.Sprintf("%s on %s", s.Address, s.Network))
+}
+
+func (f *facts) run(r *Run) {
+	rows := fmt.Sprintf("%d rows", r.Rows)
+	switch r.Rows {
+	case 0:
+		rows = "every row that arrives"
+	case 1:
+		rows = "1 row"
+	}
+	if r.Most == nil {
+		f.flag(true, "Batch", rows+", with no bound on the total")
+	} else {
+		f.flag(true, "Batch", fmt.Sprintf("%s, at most %s in all", rows, *r.Most))
+	}
+}
+
+func (f *facts) terms(q *protocol.Quote) {
+	if q.Scheme != "exact" {
+		f.add("Scheme", text.Short(q.Scheme, nameLength))
+	}
+	if q.Permit {
+		f.flag(true, "Permit", "also signs a permit that lets Permit2 move exactly "+q.Asset.Format(q.Amount))
+	} else if q.NeedsAllowance {
+		f.add("Permit2", "draws on the allowance that you gave Permit2")
+	}
+	if !q.LockedUntil.IsZero() {
+		f.flag(true, "Escrow", fmt.Sprintf("the funds can be locked for %s, until %s",
+			roughly(time.Until(q.LockedUntil)), q.LockedUntil.Local().Format("2006-01-02 15:04 MST")))
+	}
+	if q.Upfront {
+		f.flag(true, "Upfront", "charged before the tool runs, even if it then fails")
+	}
+}
+
+func (f *facts) budget(q *protocol.Quote, left *protocol.USD) {
+	if left == nil {
+		f.flag(true, "Budget", "no limit is set")
+	} else {
+		f.add("Budget", fmt.Sprintf("%s left, %s after this payment", *left, max(0, *left-q.Price)))
+	}
+}
+
+func (f *facts) payees(q *protocol.Quote, last *Last) {
+	for _, split := range q.Splits {
+		f.flag(true, "Split", fmt.Sprintf("%s of it to %s", q.Asset.Format(split.Amount), split.PayTo))
+	}
+	switch {
+	case last == nil:
+		f.add("Pay to", fmt.Sprintf("%s (new payee)", q.PayTo))
+	case last.PayTo != q.PayTo:
+		f.add("Last paid", string(last.PayTo))
+		f.flag(true, "Pay to", fmt.Sprintf("%s (CHANGED: new payee)", q.PayTo))
+	default:
+		f.add("Pay to", fmt.Sprintf("%s (as last time)", q.PayTo))
+	}
+}
+
+func (f *facts) price(q *protocol.Quote, last *Last) {
+	value := fmt.Sprintf("%s = %s", price(q), q.Asset.Format(q.Amount))
+	switch {
+	case last == nil:
+		f.add("Price", value+" (first payment for this tool)")
+	case last.Price != q.Price:
+		f.flag(q.Price > last.Price, "Price", fmt.Sprintf("%s (CHANGED: was %s)", value, last.Price))
+	default:
+		f.add("Price", value+" (as last time)")
+	}
+}
+
+func price(q *protocol.Quote) string {
+	if q.UpTo {
+		return "up to " + q.Price.String()
+	}
+	return q.Price.String()
+}
+
+func arguments(raw json.RawMessage) string {
+	var compact bytes.Buffer
+	if json.Compact(&compact, raw) == nil {
+		raw = compact.Bytes()
+	}
+	shown := text.Short(string(raw), argumentsLength)
+	if strings.HasSuffix(shown, "…") {
+		shown += fmt.Sprintf(" (%d bytes in all)", len(raw))
+	}
+	return shown
+}
+
+// roughly rounds up, so that a lock never looks shorter than it is.
+func roughly(d time.Duration) string {
+	unit, name := time.Minute, "minute"
+	if d > 2*protocol.Day {
+		unit, name = protocol.Day, "day"
+	} else if d > 2*time.Hour {
+		unit, name = time.Hour, "hour"
+	}
+	if n := (d-1)/unit + 1; n > 1 {
+		return fmt.Sprintf("%d %ss", n, name)
+	}
+	return "1 " + name
+}

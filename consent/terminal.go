@@ -1,0 +1,92 @@
+package consent
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"charm.land/huh/v2"
+	"charm.land/lipgloss/v2"
+	"github.com/charmbracelet/x/ansi"
+)
+
+// Terminal is the Func that asks on the controlling terminal, one question at a
+// time across goroutines and processes. Standard input is never read. With no
+// terminal, or in the background, it fails at once with fault.NobodyToAsk.
+func Terminal(ctx context.Context, request Request) (Answer, error) {
+	heading, choices := "Payment request", menu{{Once, "yes", "pay once", "Approved, this once."}}
+	switch {
+	case request.Quote == nil:
+		heading, choices = "Sign-in request", menu{{Once, "yes", "sign in", "Approved."}}
+	case request.Run != nil:
+		choices = menu{{Once, "yes", "pay for this batch", "Approved, for this batch."}}
+	case request.MayStand():
+		bounds := ": this tool and payee, up to " + request.Quote.Price.String() + " a call."
+		choices = append(choices,
+			choice{ForAnHour, "hour", "allow for an hour", "Allowed for an hour" + bounds},
+			choice{Always, "always", "always allow", "Always allowed" + bounds})
+	}
+	return ask(ctx, card{heading, request.Lines(), request.Question()}, choices)
+}
+
+// Confirm asks a question to which only y says yes. A detail is a sentence, or
+// a short label, a tab and a value. It fails as Terminal does.
+func Confirm(ctx context.Context, title string, details ...string) (bool, error) {
+	answer, err := ask(ctx, card{heading: title, lines: detailLines(details)}, menu{{Once, "yes", "go ahead", "Confirmed."}})
+	return answer == Once, err
+}
+
+func ask(ctx context.Context, c card, choices menu) (Answer, error) {
+	choices = append(choices, choice{Decline, "no", "decline", "Declined."})
+	var chosen choice
+	err := withTerminal(ctx, func(t *terminal) error {
+		err := t.present(ctx, c)
+		if err == nil {
+			chosen, err = t.choose(ctx, choices)
+		}
+		if err != nil {
+			chosen = choices.decline()
+		}
+		t.conclude(chosen)
+		return err
+	})
+	if errors.Is(err, errDismissed) {
+		return Decline, nil
+	}
+	return chosen.answer, err
+}
+
+// present shows a card, and returns once a key can only be an answer to it.
+func (t *terminal) present(ctx context.Context, c card) error {
+	if err := t.print(t.render(c)); err != nil {
+		return err
+	}
+	return t.discard(ctx, settleTime)
+}
+
+func (t *terminal) choose(ctx context.Context, choices menu) (choice, error) {
+	if !t.plain {
+		field := &keyField{Confirm: huh.NewConfirm(), menu: choices, margin: t.margin(), width: t.width, chosen: choices.decline()}
+		err := t.run(ctx, bare(field))
+		return field.chosen, err
+	}
+	if err := t.print(t.margin() + choices.String() + "\n" + t.margin() + "Type a letter, then Enter: "); err != nil {
+		return choices.decline(), err
+	}
+	line, err := t.readLine(ctx, t.out)
+	chosen, _ := choices.find(strings.TrimSpace(line)) // anything else declines
+	return chosen, err
+}
+
+// conclude puts the answer where the keys were.
+func (t *terminal) conclude(chosen choice) {
+	style := bold().Foreground(lipgloss.Green)
+	if chosen.answer == Decline {
+		style = bold().Foreground(lipgloss.Red)
+	}
+	line := t.margin() + style.Render(chosen.verdict) + "\n\n"
+	if !t.plain {
+		line = "\r" + ansi.EraseScreenBelow + line
+	}
+	_ = t.print(line) // the answer stands, even if the terminal has gone
+}
