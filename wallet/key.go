@@ -74,9 +74,16 @@ func (k *Key) Sign(message []byte) ([]byte, error) {
 // Reveal spells the secret as other wallets import it: hex for EVM, base58 for Solana.
 func (k *Key) Reveal() string {
 	if k.solana != nil {
-		return base58.Encode(*k.solana)
+		return base58.Encode(k.secret())
 	}
-	return hexutil.Encode(crypto.FromECDSA(k.evm))
+	return hexutil.Encode(k.secret())
+}
+
+func (k *Key) secret() []byte {
+	if k.solana != nil {
+		return *k.solana
+	}
+	return crypto.FromECDSA(k.evm)
 }
 
 // Format prints the address, whatever the verb.

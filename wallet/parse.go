@@ -24,6 +24,10 @@ func ParseKey(text string) (*Key, error) {
 	if err != nil {
 		return nil, err
 	}
+	if isPhrase(value) {
+		return nil, fault.Usage.New("that is a recovery phrase, and not a private key").
+			WithHint("`x402 wallet import` takes a phrase.")
+	}
 	return parseKey(strings.Join(strings.Fields(value), ""))
 }
 
@@ -78,7 +82,10 @@ func unwrap(text string) (string, error) {
 	}
 	var lines []string
 	for line := range strings.Lines(strings.Map(visible, text)) {
-		line, _, _ = strings.Cut(line, "#")
+		// A # before a digit numbers a word of a phrase.
+		if before, after, _ := strings.Cut(line, "#"); strings.IndexFunc(after, unicode.IsDigit) != 0 {
+			line = before
+		}
 		lines = append(lines, line)
 	}
 	value := strings.Join(lines, "\n")

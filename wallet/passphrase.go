@@ -1,0 +1,78 @@
+package wallet
+
+import (
+	"context"
+	"errors"
+
+	"x402.example/x402/fault"
+)
+
+// tries is how often a person may mistype.
+const tries = 3
+
+// Passphrase says where a keystore's passphrase comes from.
+type Passphrase struct {
+	// Given is used without asking, unless it is empty.
+	Given string
+	// Ask asks a person. Nil means that nobody may be asked.
+	Ask func(ctx context.Context, prompt string) (string, error)
+}
+
+// Open decrypts a keystore, which the prompt calls name.
+func (p Passphrase) Open(ctx context.Context, s *Keystore, name string) (*Key, error) {
+	if p.Given != "" {
+		return s.Decrypt(p.Given)
+	}
+	prompt := "Passphrase of " + name
+	for try := 1; ; try++ {
+		passphrase, err := p.ask(ctx, prompt)
+		if err != nil {
+			return nil, err
+		}
+		key, err := s.Decrypt(passphrase)
+		if try == tries || !errors.Is(err, ErrWrongPassphrase) {
+			return key, err
+		}
+		prompt = "That was wrong. Passphrase of " + name
+	}
+}
+
+// Lock encrypts a key under a new passphrase, and proves that the result opens.
+func (p Passphrase) Lock(ctx context.Context, key *Key) (*Keystore, error) {
+	passphrase, err := p.choose(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s, err := key.Encrypt(passphrase)
+	if err != nil {
+		return nil, err
+	}
+	_, err = s.Decrypt(passphrase)
+	return s, err
+}
+
+// choose asks twice, because a slip of the finger would lock the key for good.
+func (p Passphrase) choose(ctx context.Context) (string, error) {
+	if p.Given != "" {
+		return p.Given, nil
+	}
+	first, err := p.ask(ctx, "New passphrase (it cannot be recovered)")
+	if err != nil || first == "" {
+		return first, err
+	}
+	second, err := p.ask(ctx, "The same again")
+	if err == nil && first != second {
+		err = fault.Usage.New("the two passphrases differ")
+	}
+	return first, err
+}
+
+func (p Passphrase) ask(ctx context.Context, prompt string) (passphrase string, err error) {
+	if p.Ask != nil {
+		if passphrase, err = p.Ask(ctx, prompt); !errors.Is(err, fault.NobodyToAsk) {
+			return passphrase, err
+		}
+	}
+	return "", fault.KeyStore.New("a passphrase is needed, and nobody can be asked for it").
+		WithHint("Set X402_PASSPHRASE, to something that is not empty.")
+}
