@@ -52,11 +52,10 @@ func (r *Rig) Place(t testing.TB, name, address string) Contract {
 	return c
 }
 
-// Bury mines enough blocks for everything so far to count as final. Each block
-// may move the chain's clock a second on, so it is for a rig from [New].
+// Bury mines enough blocks for everything so far to count as final.
 func (r *Rig) Bury(t testing.TB) {
 	t.Helper()
-	r.Anvil(t, "anvil_mine", 40)
+	r.Anvil(t, "anvil_mine", 100)
 }
 
 // Warp moves the chain's clock on and buries the change. It is for a rig from
