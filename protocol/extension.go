@@ -13,11 +13,12 @@ import (
 
 // Keys of the extensions that we act on.
 const (
-	ExtSignIn      = "sign-in-with-x"
-	ExtPaymentID   = "payment-identifier"
-	ExtBuilderCode = "builder-code"
-	ExtGasPermit   = "eip2612GasSponsoring"
-	ExtBazaar      = "bazaar"
+	ExtSignIn       = "sign-in-with-x"
+	ExtPaymentID    = "payment-identifier"
+	ExtBuilderCode  = "builder-code"
+	ExtGasPermit    = "eip2612GasSponsoring"
+	ExtBazaar       = "bazaar"
+	ExtOfferReceipt = "offer-receipt"
 )
 
 // Bounds on builder codes: how many a client may add, and how many a payment may carry.

@@ -66,10 +66,17 @@ func URLEndpoint(u *url.URL) Endpoint {
 
 // Origin is the endpoint without its path.
 func (e Endpoint) Origin() Endpoint {
-	if parts := strings.SplitN(string(e), "/", 4); len(parts) == 4 && (parts[0] == "http:" || parts[0] == "https:") {
+	if parts := strings.SplitN(string(e), "/", 4); len(parts) == 4 && e.isURL() {
 		return Endpoint(strings.Join(parts[:3], "/"))
 	}
 	return e
+}
+
+// IsOrigin reports whether the endpoint is a URL with no path.
+func (e Endpoint) IsOrigin() bool { return e.isURL() && e == e.Origin() }
+
+func (e Endpoint) isURL() bool {
+	return strings.HasPrefix(string(e), "http://") || strings.HasPrefix(string(e), "https://")
 }
 
 // Cleartext reports whether others on the network could read what is sent to the endpoint.

@@ -1,0 +1,164 @@
+package budget
+
+import (
+	"context"
+	"encoding/json"
+	"iter"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"x402.example/x402/protocol"
+)
+
+// Filter selects payments. Its zero value selects them all.
+type Filter struct {
+	protocol.Scope
+	// Since is included and Until is not.
+	Since, Until time.Time
+	State        State
+	// Test, if set, selects test money or real.
+	Test *bool
+	// Failed selects payments that brought no good result.
+	Failed bool
+	// Unconfirmed selects those on which the chain has yet to give its last word.
+	Unconfirmed bool
+	// Open selects those whose amount the chain might lower: holds, and metered payments.
+	Open bool
+}
+
+const open = `NOT confirmed AND (state = 'held' OR metered)` // as in the index payments_open
+
+func (f Filter) conditions() *conditions {
+	c := &conditions{}
+	c.add(`TRUE`)
+	c.scope(f.Scope)
+	if !f.Since.IsZero() {
+		c.add(`created >= ?`, millis(f.Since))
+	}
+	if !f.Until.IsZero() {
+		c.add(`created < ?`, millis(f.Until))
+	}
+	if f.State != "" {
+		c.add(`state = ?`, f.State)
+	}
+	if f.Test != nil {
+		c.add(`test = ?`, *f.Test)
+	}
+	if f.Failed {
+		c.add(`NOT delivered`)
+	}
+	if f.Unconfirmed {
+		c.add(`NOT confirmed AND state <> 'released'`)
+	}
+	if f.Open {
+		c.add(open)
+	}
+	return c
+}
+
+// Payments yields the selected payments a page at a time, oldest first. No
+// transaction stays open between pages, so a slow reader holds nobody up.
+func (l *Ledger) Payments(ctx context.Context, f Filter) iter.Seq2[[]Payment, error] {
+	return func(yield func([]Payment, error) bool) {
+		for after := (Payment{}); ; {
+			c := f.conditions()
+			c.add(`(created, id) > (?, ?)`, millis(after.Time), after.ID)
+			page, err := read(ctx, l, func(v View) []Payment { return v.payments(c.where+` ORDER BY created, id LIMIT 1000`, c.args...) })
+			if err == nil && len(page) == 0 || !yield(page, err) || err != nil {
+				return
+			}
+			after = page[len(page)-1]
+			f.Since = time.Time{} // the cursor is later, and one bound lets the planner start there
+		}
+	}
+}
+
+// Open lists every payment whose amount the chain might lower.
+func (v View) Open() []Payment { return v.payments(` WHERE ` + open + ` ORDER BY counts_from`) }
+
+// OpenUnder lists, oldest first, up to 1,000 payments that take room under a limit and whose
+// amount the chain might lower. Those sent a moment ago and not yet answered are left out.
+func (v View) OpenUnder(u Usage) []Payment {
+	c := u.meter.window(u.meter.since, forever)
+	c.add(open+` AND (answered <> 0 OR created < ?)`, millis(v.Now().Add(-lease)))
+	return v.payments(c.where+` ORDER BY counts_from LIMIT 1000`, c.args...)
+}
+
+// Grouping is what totals are given by.
+type Grouping string
+
+// The groupings. Days are UTC's.
+const (
+	ByServer Grouping = "server"
+	ByTool   Grouping = "tool"
+	ByAgent  Grouping = "agent"
+	ByDay    Grouping = "day"
+)
+
+// Subtotal sums a group of payments in one kind of money.
+type Subtotal struct {
+	Group    string       `json:"group"`
+	Test     bool         `json:"test"`
+	Payments int64        `json:"payments"`
+	Settled  protocol.USD `json:"settled"`
+	Held     protocol.USD `json:"held"`
+}
+
+// Subtotals sums the selected payments by group.
+func (v View) Subtotals(f Filter, by Grouping) (totals []Subtotal) {
+	group := map[Grouping]string{ByServer: `server`, ByTool: `tool`, ByAgent: `agent`, ByDay: `created / 86400000`}[by]
+	c := f.conditions()
+	for scan := range v.tx.Query(`SELECT `+group+`, test, count(*), `+sumsByState+` FROM payments`+c.where+` GROUP BY 1, 2 ORDER BY 2, 1`, c.args...) {
+		var t Subtotal
+		if by == ByDay {
+			var day int64
+			scan(&day, &t.Test, &t.Payments, &t.Held, &t.Settled)
+			t.Group = time.Unix(day*86400, 0).UTC().Format(time.DateOnly)
+		} else {
+			scan(&t.Group, &t.Test, &t.Payments, &t.Held, &t.Settled)
+		}
+		totals = append(totals, t)
+	}
+	return totals
+}
+
+// Story is all that is known of a payment, but for its signature.
+type Story struct {
+	Payment   Payment         `json:"payment"`
+	Arguments json.RawMessage `json:"arguments"`
+	// Offer is as the server wrote it.
+	Offer    json.RawMessage `json:"offer"`
+	Evidence json.RawMessage `json:"evidence,omitempty"`
+	// SignedOffers are the server's own signatures over its offers, if it gave any.
+	SignedOffers json.RawMessage `json:"signedOffers,omitempty"`
+	Events       []Event         `json:"events"`
+	// Result is the server's last answer, good or bad, for as long as it is kept.
+	Result json.RawMessage `json:"result"`
+}
+
+// Story finds a payment by its id or its transaction, or by the name of its purchase.
+func (v View) Story(reference string) (Story, bool) {
+	p, found := v.Payment(strings.ToLower(reference))
+	if !found && reference != "" {
+		p, found = v.first(` WHERE lower(txn) = lower($1) OR purchase = $1 ORDER BY created + 0 DESC`, reference)
+	}
+	if !found {
+		return Story{}, false
+	}
+	signature := v.Signature(p.ID)
+	s := Story{Payment: p, Offer: signature.Quote.Raw, Evidence: signature.Evidence, Result: v.result(p.ID), Events: []Event{{Time: p.Time, Kind: "signed"}}}
+	if offers := gjson.GetBytes(signature.Wire, "extensions."+protocol.ExtOfferReceipt+".info.offers"); offers.Exists() {
+		s.SignedOffers = json.RawMessage(offers.Raw)
+	}
+	v.tx.Get(`SELECT arguments FROM signatures WHERE payment = $1`, p.ID)((*[]byte)(&s.Arguments))
+	for scan := range v.tx.Query(`SELECT at, kind, detail, receipt FROM events WHERE payment = $1 ORDER BY step`, p.ID) {
+		var e Event
+		var at int64
+		scan(&at, &e.Kind, &e.Detail, (*[]byte)(&e.Receipt))
+		e.Time = instant(at)
+		s.Events = append(s.Events, e)
+	}
+	return s, true
+}

@@ -1,0 +1,149 @@
+package budget
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"x402.example/x402/fault"
+	"x402.example/x402/protocol"
+)
+
+// maxArguments bounds the copy of a request that is kept for its story.
+const maxArguments = 64 << 10
+
+// Hold is a signature that has yet to leave the process.
+type Hold struct {
+	Signature
+	Arguments json.RawMessage
+	Run       Run
+	// Signed and Expires bound the signature's life.
+	Signed, Expires time.Time
+	// Exclusive names something, such as a permit's nonce, that only one payment under way may use.
+	Exclusive string
+}
+
+// ErrContended says that another payment is using a Hold's Exclusive, or has
+// used it since the hold was signed. Nothing was recorded: wait, and sign afresh.
+var ErrContended = errors.New("another payment is using the same nonce")
+
+// Hold records a signature as the purchase's payment, if nothing is paused, check
+// passes and the price fits every limit, all in one durable transaction. Only when
+// it returns nil may the signature be sent. The Room is as it was before the hold.
+func (t *Turn) Hold(ctx context.Context, h Hold, check func(View) error) (room Room, err error) {
+	quote, err := json.Marshal(h.Quote)
+	if err != nil {
+		return nil, err
+	}
+	if len(h.Arguments) > maxArguments {
+		h.Arguments = fmt.Appendf(nil, `"%d bytes, too large to keep"`, len(h.Arguments))
+	}
+	var p Payment
+	err = t.ledger.write(ctx, func(v View) error {
+		if err := t.mayPay(v, check); err != nil {
+			return err
+		}
+		room = v.Room(h.Quote.Scope, h.Run, h.Quote.Network.Test())
+		if err := v.Fits(room, h.Quote.Price); err != nil {
+			return err
+		}
+		if v.contended(h) {
+			return ErrContended
+		}
+		for _, u := range room {
+			v.save(u.meter)
+		}
+		p = h.payment(t.name, v.Now())
+		v.insert(p)
+		v.tx.Exec(`INSERT INTO signatures VALUES ($1, $2, $3, $4, $5)`, p.ID, []byte(h.Arguments), quote, []byte(h.Wire), []byte(h.Evidence))
+		t.own(v, p.ID, t.keepUntil(p))
+		return nil
+	})
+	if err == nil {
+		t.Payment = &p
+		t.renew()
+	}
+	return room, err
+}
+
+func (t *Turn) mayPay(v View, check func(View) error) error {
+	if err := t.stillOurs(v); err != nil {
+		return err
+	}
+	if err := v.Unpaused(); err != nil {
+		return err
+	}
+	return check(v)
+}
+
+func (h Hold) payment(purchase string, now time.Time) Payment {
+	p := newPayment(h.Quote, now)
+	p.Purchase, p.run, p.claims = purchase, h.Run.Key, h.Exclusive
+	p.Expires, p.countsFrom = instant(millis(h.Expires)), max(millis(h.Expires), millis(now))
+	if !p.LockedUntil.IsZero() {
+		p.countsFrom = forever // until the escrow shows capture, void or reclaim
+	}
+	return p
+}
+
+func newPayment(q protocol.Quote, now time.Time) Payment {
+	return Payment{
+		ID: newID(), Time: instant(millis(now)), Scope: q.Scope, State: Held, Amount: q.Price, Atomic: q.Amount.String(), Price: q.Price,
+		Asset: q.Token, Symbol: q.Asset.Symbol, Network: q.Network, Test: q.Network.Test(), Scheme: q.Scheme, Payer: q.Payer, PayTo: q.PayTo,
+		Metered: q.UpTo || !q.LockedUntil.IsZero(), LockedUntil: instant(millis(q.LockedUntil)), sends: 1,
+	}
+}
+
+func (v View) contended(h Hold) bool {
+	if h.Exclusive == "" {
+		return false
+	}
+	for _, other := range v.payments(` WHERE claims <> '' AND claims = $1 AND (answered = 0 OR answered >= $2)`, h.Exclusive, millis(h.Signed)) {
+		if other.answered != 0 {
+			return true
+		}
+		for _, p := range v.purchases(`payment = $1`, other.ID) {
+			if v.busy(p) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Resend returns the purchase's signature, to be sent again, if nothing is paused
+// and check passes. It already counts against the limits.
+func (t *Turn) Resend(ctx context.Context, check func(View, protocol.Quote) error) (s Signature, err error) {
+	err = t.change(ctx, func(v View, p *Payment) (Event, error) {
+		if p.State == Released {
+			return Event{}, fault.Ledger.New("payment %s was released a moment ago", p.ID).WithHint("Run the command again.")
+		}
+		s = v.Signature(p.ID)
+		p.sends++
+		return Event{Kind: "resent"}, t.mayPay(v, func(v View) error { return check(v, s.Quote) })
+	})
+	return s, err
+}
+
+// change updates the turn's payment as it now stands in the ledger.
+func (t *Turn) change(ctx context.Context, fn func(View, *Payment) (Event, error)) error {
+	var is Payment
+	err := t.ledger.write(ctx, func(v View) error {
+		was, found := v.Payment(t.paymentID())
+		if !found {
+			return fault.Ledger.New("payment %s is missing from the ledger", t.paymentID())
+		}
+		is = was
+		event, err := fn(v, &is)
+		if err == nil {
+			v.update(was, is, event)
+		}
+		return err
+	})
+	if err == nil {
+		t.Payment = &is
+	}
+	return err
+}

@@ -1,0 +1,112 @@
+// Package budget keeps the limits and the ledger of payments, in SQLite or PostgreSQL.
+//
+// Its promise: what has been paid, plus every signature that could still be
+// cashed, never exceeds a limit, whatever the number of processes and however
+// they die. Turn.Hold checks and records under one ledger-wide lock, and only
+// Resolve, with the chain's word, or an Answer that is Unsent lowers what a payment counts for.
+package budget
+
+import (
+	"context"
+	_ "embed"
+	"time"
+
+	"x402.example/x402/fault"
+	"x402.example/x402/internal/sqldb"
+)
+
+//go:embed format1.sql
+var format1 string
+
+var schema = sqldb.Schema{Name: "ledger", Migrations: []string{format1}}
+
+// Ledger is safe for concurrent use, and any number of processes may share one.
+type Ledger struct{ db *sqldb.DB }
+
+// Open opens the ledger in an SQLite file or at a postgres:// URL. A new one
+// has two limits: $1 per call and $10 per day.
+func Open(ctx context.Context, source string) (*Ledger, error) {
+	db, err := sqldb.Open(ctx, source, schema)
+	if err != nil {
+		return nil, err
+	}
+	return &Ledger{db}, nil
+}
+
+// Close closes the ledger. Purchases that are still under way count as abandoned.
+func (l *Ledger) Close() error { return l.db.Close() }
+
+// String says where the ledger is, without any password.
+func (l *Ledger) String() string { return l.db.String() }
+
+// SetClock replaces the ledger's clock, for simulations. Call it before any other method.
+func (l *Ledger) SetClock(now func() time.Time) { l.db.Clock = now }
+
+// Now reads the ledger's clock: the database server's, if there is one.
+func (l *Ledger) Now(ctx context.Context) (time.Time, error) {
+	return read(ctx, l, func(v View) time.Time { return v.Now() })
+}
+
+// View is the ledger at one instant. If the database fails, its methods return
+// zero values and the call that made the View returns the error.
+type View struct{ tx *sqldb.Tx }
+
+// Now is the instant.
+func (v View) Now() time.Time { return v.tx.Now() }
+
+// Look runs fn on a view of the ledger.
+func (l *Ledger) Look(ctx context.Context, fn func(View) error) error {
+	return l.db.Read(ctx, func(tx *sqldb.Tx) error { return fn(View{tx}) })
+}
+
+func (l *Ledger) write(ctx context.Context, fn func(View) error) error {
+	return l.db.Write(ctx, func(tx *sqldb.Tx) error { return fn(View{tx}) })
+}
+
+func read[T any](ctx context.Context, l *Ledger, fn func(View) T) (value T, err error) {
+	err = l.Look(ctx, func(v View) error {
+		value = fn(v)
+		return nil
+	})
+	return value, err
+}
+
+// SetPaused stops, or allows again, every payment and resend.
+func (l *Ledger) SetPaused(ctx context.Context, paused bool) error {
+	return l.write(ctx, func(v View) error {
+		v.tx.Exec(`UPDATE settings SET paused = $1`, paused)
+		return nil
+	})
+}
+
+// Unpaused returns fault.Paused while payments are paused.
+func (v View) Unpaused() error {
+	paused := true
+	if v.tx.Get(`SELECT paused FROM settings`)(&paused); paused {
+		return fault.Paused.New("payments are paused").WithHint("Run `x402 resume` to allow them again.")
+	}
+	return nil
+}
+
+// Check reads the whole ledger for damage, and recounts every running total.
+func (l *Ledger) Check(ctx context.Context) error {
+	if err := l.db.Check(ctx); err != nil {
+		return err
+	}
+	return l.Look(ctx, View.checkMeters)
+}
+
+// millis is how times are stored. The zero time is 0.
+func millis(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixMilli()
+}
+
+func instant(millis int64) time.Time {
+	if millis == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(millis).UTC()
+}

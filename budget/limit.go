@@ -1,0 +1,213 @@
+package budget
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"x402.example/x402/fault"
+	"x402.example/x402/protocol"
+)
+
+// Period is the rolling stretch of time that a limit spans.
+type Period time.Duration
+
+// The two periods that do not roll.
+const (
+	PerCall Period = 0
+	Total   Period = math.MaxInt64
+)
+
+// ParsePeriod reads call, hour, day, week, month (30 days), total, or a length of time.
+func ParsePeriod(s string) (Period, error) {
+	switch strings.ToLower(strings.TrimSpace(s)) {
+	case "call":
+		return PerCall, nil
+	case "total":
+		return Total, nil
+	}
+	d, err := protocol.ParseDuration(s)
+	if err != nil {
+		return 0, fault.Usage.New("period %q is not call, hour, day, week, month, total or a length of time such as 12h", s)
+	}
+	return Period(d), nil
+}
+
+func (p Period) String() string {
+	switch p {
+	case PerCall:
+		return "call"
+	case Total:
+		return "total"
+	}
+	return protocol.FormatDuration(time.Duration(p))
+}
+
+// MarshalText writes the form that ParsePeriod reads.
+func (p Period) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
+
+// Limit bounds what the purchases in a scope may cost in a period. Real money
+// and test money are counted apart, against the same limits.
+type Limit struct {
+	protocol.Scope
+	Period Period       `json:"per"`
+	Amount protocol.USD `json:"limit"`
+
+	run string // set in the limit that stands for a Run's total
+}
+
+func (l Limit) String() string {
+	s := fmt.Sprintf("%s per %s", l.Amount, l.Period)
+	switch {
+	case l.run != "":
+		return l.Amount.String() + " for this run"
+	case l.Period == Total:
+		s = l.Amount.String() + " in total"
+	}
+	if l.Scope != (protocol.Scope{}) {
+		s += " for " + l.Scope.String()
+	}
+	return s
+}
+
+// Run groups payments, such as the rows of a batch and of its reruns.
+type Run struct {
+	Key string
+	// Total, if set, is a limit on all payments with this key.
+	Total *protocol.USD
+}
+
+// Usage is how much of a limit is taken, in one kind of money.
+type Usage struct {
+	Limit
+	Spent protocol.USD `json:"spent"`
+	Held  protocol.USD `json:"held"`
+	Left  protocol.USD `json:"left"`
+
+	meter meter
+}
+
+// SetLimit adds a limit, in place of any with the same scope and period.
+func (l *Ledger) SetLimit(ctx context.Context, limit Limit) error {
+	if limit.Amount < 0 || limit.Amount > protocol.MaxUSD || limit.Period < 0 {
+		return fault.Usage.New("a limit must be from $0 to %s, for a period that is not negative", protocol.MaxUSD)
+	}
+	return l.write(ctx, func(v View) error {
+		v.tx.Exec(`INSERT INTO limits VALUES ($1, $2, $3, $4, $5) ON CONFLICT (server, tool, agent, period) DO UPDATE SET amount = $5`,
+			limit.Server, limit.Tool, limit.Agent, int64(limit.Period), int64(limit.Amount))
+		// Counting the past is done now, so that no payment waits for it.
+		v.save(v.Usage(limit, false).meter)
+		v.save(v.Usage(limit, true).meter)
+		return nil
+	})
+}
+
+// RemoveLimit removes the limit with this scope and period, and reports whether there was one.
+func (l *Ledger) RemoveLimit(ctx context.Context, scope protocol.Scope, period Period) (found bool, err error) {
+	const where = ` WHERE server = $1 AND tool = $2 AND agent = $3 AND period = $4`
+	err = l.write(ctx, func(v View) error {
+		key := []any{scope.Server, scope.Tool, scope.Agent, int64(period)}
+		found = v.tx.Exec(`DELETE FROM limits`+where, key...) > 0
+		v.tx.Exec(`DELETE FROM meters`+where+` AND run = ''`, key...)
+		return nil
+	})
+	return found, err
+}
+
+// covering is Scope.Covers in SQL, over the arguments that coverArgs gives.
+const covering = `server IN ('', $1, $2) AND tool IN ('', $3) AND agent IN ('', $4)`
+
+func coverArgs(s protocol.Scope, more ...any) []any {
+	return append([]any{s.Server, s.Server.Origin(), s.Tool, s.Agent}, more...)
+}
+
+// Limits lists every limit.
+func (v View) Limits() []Limit { return v.limits(`TRUE`) }
+
+// LimitsFor lists the limits that bind a purchase.
+func (v View) LimitsFor(scope protocol.Scope) []Limit { return v.limits(covering, coverArgs(scope)...) }
+
+func (v View) limits(where string, args ...any) (limits []Limit) {
+	for scan := range v.tx.Query(`SELECT server, tool, agent, period, amount FROM limits WHERE `+where+` ORDER BY 1, 2, 3, 4`, args...) {
+		var l Limit
+		scan(&l.Server, &l.Tool, &l.Agent, &l.Period, &l.Amount)
+		limits = append(limits, l)
+	}
+	return limits
+}
+
+// Usage tells how much of a limit test money, or real money, has taken.
+func (v View) Usage(limit Limit, test bool) Usage {
+	m := v.meter(limit, test)
+	return Usage{Limit: limit, Spent: m.settled, Held: m.held, Left: max(0, limit.Amount-m.settled-m.held), meter: m}
+}
+
+// Room is the usage of every limit that binds a purchase.
+type Room []Usage
+
+// Room tells how much a purchase may cost, in test money or real.
+func (v View) Room(scope protocol.Scope, run Run, test bool) (room Room) {
+	limits := v.LimitsFor(scope)
+	if run.Key != "" && run.Total != nil {
+		limits = append(limits, Limit{Period: Total, Amount: *run.Total, run: run.Key})
+	}
+	for _, limit := range limits {
+		room = append(room, v.Usage(limit, test))
+	}
+	return room
+}
+
+// Left is the room under the tightest limit that spans calls, or nil if there is none.
+func (r Room) Left() (left *protocol.USD) {
+	for _, u := range r {
+		if u.Period != PerCall && (left == nil || u.Left < *left) {
+			left = &u.Left
+		}
+	}
+	return left
+}
+
+// Exceeded is the cause of a fault.BudgetExceeded: the limit that will refuse the payment for longest.
+type Exceeded struct {
+	Usage
+	Price protocol.USD
+}
+
+func (e *Exceeded) Error() string {
+	switch {
+	case e.Price > e.Amount || e.Amount == 0:
+		return fmt.Sprintf("%s exceeds the limit of %s", e.Price, e.Limit)
+	case e.Held > 0:
+		return fmt.Sprintf("%s exceeds the %s left of the limit of %s (%s spent, %s held)", e.Price, e.Left, e.Limit, e.Spent, e.Held)
+	}
+	return fmt.Sprintf("%s exceeds the %s left of the limit of %s", e.Price, e.Left, e.Limit)
+}
+
+// Fits returns fault.BudgetExceeded, caused by an *Exceeded, unless the price fits every limit.
+func (v View) Fits(room Room, price protocol.USD) error {
+	var worst *Exceeded
+	var retry int64
+	for _, u := range room {
+		if price <= u.Left && u.Amount > 0 {
+			continue
+		}
+		if at := v.roomAt(u, price); worst == nil || at > retry {
+			worst, retry = &Exceeded{u, price}, at
+		}
+	}
+	if worst == nil {
+		return nil
+	}
+	err := fault.BudgetExceeded.New("%w", worst)
+	change := fault.Command(append([]string{"budget", "set", "USD", "--per", worst.Period.String()}, worst.Flags()...)...)
+	switch {
+	case worst.run != "":
+		return err.WithHint("Run it again with a higher --total.")
+	case retry == forever:
+		return err.WithHint("See `x402 budget show`. To change the limit: %s", change)
+	}
+	err.RetryAt = instant(retry)
+	return err.WithHint("There is room again at %s. To change the limit: %s", err.RetryAt.Local().Format(time.DateTime), change)
+}

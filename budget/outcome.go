@@ -1,0 +1,186 @@
+package budget
+
+import (
+	"context"
+	"encoding/json"
+	"math/big"
+	"strings"
+
+	"x402.example/x402/protocol"
+)
+
+// keepResults is how long the result of an unnamed purchase is kept.
+const keepResults = 30 * protocol.Day
+
+// Answer is how an attempt with a payment ended.
+type Answer struct {
+	// Result is what the server sent, good or bad.
+	Result  json.RawMessage
+	Receipt *protocol.Receipt
+	// Failure is nil for a good result.
+	Failure error
+	// Unsent vouches that not one byte of the attempt left the process.
+	Unsent bool
+}
+
+// Record stores how the attempt ended, and ends the turn. Nothing that a server
+// says lowers what the payment counts for: a signature is cash until it expires.
+func (t *Turn) Record(ctx context.Context, a Answer) error {
+	defer t.stop()
+	return t.change(ctx, func(v View, p *Payment) (Event, error) {
+		if a.Result != nil && !p.Delivered {
+			t.keep(v, p.ID, a.Result)
+		}
+		event := a.Apply(p)
+		p.answered = millis(v.Now())
+		if t.name == "" && (p.Delivered || p.State == Released) {
+			v.tx.Exec(`DELETE FROM purchases WHERE key = $1 AND payment = $2`, t.key, p.ID)
+		} else {
+			t.disown(v)
+		}
+		v.prune()
+		return event, nil
+	})
+}
+
+// Apply changes a copy of a payment as Record would.
+func (a Answer) Apply(p *Payment) Event {
+	event := Event{Kind: "delivered"}
+	if a.Failure == nil {
+		p.Delivered, p.Failure = true, ""
+	} else if event = (Event{Kind: "failed", Detail: a.Failure.Error()}); !p.Delivered {
+		p.Failure = plain(event.Detail)
+	}
+	// After a second send, the signature may be out whatever became of this attempt.
+	if a.Unsent && p.sends == 1 && !p.Confirmed {
+		p.release()
+		event.Kind = "unsent"
+	}
+	if r := a.Receipt; r != nil {
+		event.Receipt, _ = json.Marshal(r) // its raw parts were checked when it was parsed
+		if r.Success && p.State == Held && !p.Escrowed {
+			p.State = Settled
+		}
+		if (p.Transaction == "" || r.Success && !p.Confirmed) && p.State != Released && isTransactionID(r.Transaction) {
+			p.Transaction = r.Transaction
+		}
+	}
+	return event
+}
+
+func isTransactionID(s string) bool {
+	notAlphanumeric := func(r rune) bool { return (r < '0' || r > '9') && (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') }
+	return s != "" && len(s) <= 128 && !strings.ContainsFunc(s, notAlphanumeric)
+}
+
+// Keep saves a good result that took no new payment, if the purchase has a name, and ends the turn.
+func (t *Turn) Keep(ctx context.Context, result json.RawMessage) error {
+	if t.name == "" || result == nil {
+		return nil
+	}
+	defer t.stop()
+	return t.ledger.write(ctx, func(v View) error {
+		if t.stillOurs(v) == nil {
+			t.keep(v, t.key, result)
+			t.disown(v)
+		}
+		return nil
+	})
+}
+
+func (t *Turn) keep(v View, id string, result []byte) {
+	until := int64(forever)
+	if t.name == "" {
+		until = millis(v.Now().Add(keepResults))
+	}
+	v.tx.Exec(`INSERT INTO results VALUES ($1, $2, $3) ON CONFLICT (id) DO UPDATE SET keep_until = $2, body = excluded.body`, id, until, result)
+}
+
+func (v View) result(id string) (body []byte) {
+	v.tx.Get(`SELECT body FROM results WHERE id = $1`, id)(&body)
+	return body
+}
+
+// prune drops a few things whose time is up: more than one payment adds, and too few to slow it.
+func (v View) prune() {
+	now := millis(v.Now())
+	var due bool
+	v.tx.Get(`SELECT EXISTS (SELECT 1 FROM results WHERE keep_until < $1) OR EXISTS (SELECT 1 FROM purchases WHERE keep_until < $1)`, now)(&due)
+	if due {
+		v.tx.Exec(`DELETE FROM results WHERE id IN (SELECT id FROM results WHERE keep_until < $1 LIMIT 16)`, now)
+		v.tx.Exec(`DELETE FROM purchases WHERE key IN (SELECT key FROM purchases WHERE keep_until < $1 AND lease < $1 LIMIT 16)`, now)
+	}
+}
+
+// Resolution is the chain's word on a payment.
+type Resolution struct {
+	ID string
+	// State is final, but for Held, which says that an escrow has the funds.
+	State State
+	// Reason goes into the payment's story.
+	Reason      string
+	Transaction string
+	// Charged is the final charge of a metered payment. Nil means all that was signed.
+	Charged *big.Int
+}
+
+// Resolve records what the chain shows, and returns the payments that it changed. A confirmed payment never changes again.
+func (l *Ledger) Resolve(ctx context.Context, resolutions []Resolution) (changed []Payment, err error) {
+	err = l.write(ctx, func(v View) error {
+		for _, r := range resolutions {
+			was, found := v.Payment(r.ID)
+			if !found || was.Confirmed || was.State == Released || r.State == Held && was.Escrowed {
+				continue
+			}
+			is := v.resolved(was, r)
+			v.update(was, is, Event{Kind: "chain", Detail: r.Reason})
+			changed = append(changed, is)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return changed, nil
+}
+
+func (v View) resolved(p Payment, r Resolution) Payment {
+	p.State, p.Escrowed, p.Confirmed = r.State, r.State == Held, r.State != Held
+	if r.Transaction != "" {
+		p.Transaction = r.Transaction
+	}
+	if p.Confirmed && p.countsFrom == forever {
+		p.countsFrom = max(millis(p.Expires), min(millis(v.Now()), millis(p.LockedUntil)))
+	}
+	switch {
+	case r.State == Released:
+		p.release()
+	case r.State == Settled && r.Charged != nil && p.Metered:
+		if q := v.Signature(p.ID).Quote; q.Amount != nil && r.Charged.Sign() >= 0 && r.Charged.Cmp(q.Amount) < 0 {
+			p.Amount, _ = q.Asset.Value(r.Charged) // less than a price that was in range
+			p.Atomic = r.Charged.String()
+		}
+	}
+	return p
+}
+
+// WalletEndpoint stands for the server in the record of a transaction that the owner sent.
+const WalletEndpoint protocol.Endpoint = "wallet"
+
+// RecordTransaction records, as Held, a transaction that the owner is about to
+// broadcast. The quote's Tool says what kind it is. It counts against no limit.
+func (l *Ledger) RecordTransaction(ctx context.Context, q protocol.Quote, transaction string) (p Payment, err error) {
+	q.Server, q.Scheme = WalletEndpoint, "transaction"
+	quote, err := json.Marshal(q)
+	if err != nil {
+		return p, err
+	}
+	err = l.write(ctx, func(v View) error {
+		p = newPayment(q, v.Now())
+		p.Transaction, p.Expires, p.Delivered = transaction, p.Time, true // countsFrom stays 0, which is in no period
+		v.insert(p)
+		v.tx.Exec(`INSERT INTO signatures (payment, quote) VALUES ($1, $2)`, p.ID, quote)
+		return nil
+	})
+	return p, err
+}

@@ -1,0 +1,223 @@
+package budget
+
+import (
+	"context"
+	"encoding/json"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"x402.example/x402/fault"
+)
+
+const (
+	// lease is how long a process that hangs keeps a purchase. One that dies loses it at once.
+	lease = 10 * time.Second
+	// rerunWindow is how long a request with no name is taken for a rerun of one that brought no result.
+	rerunWindow = time.Hour
+	// namedPrefix keeps names apart from the ids of payments and of unnamed purchases.
+	namedPrefix = "id:"
+)
+
+// Turn is the right to work on one purchase. It must be ended.
+type Turn struct {
+	// Payment is the purchase's latest, or nil if it has none yet.
+	Payment *Payment
+	// Result is what a named purchase has already brought, or nil.
+	Result json.RawMessage
+
+	ledger    *Ledger
+	key, name string
+	request   string
+	token     int64
+	mu        sync.Mutex
+	renewal   *time.Timer // set while the ledger shows this turn as the owner
+}
+
+// purchase is a row of the purchases table.
+type purchase struct {
+	key, request, payment string
+	owner, lease          int64
+}
+
+func (v View) purchases(where string, args ...any) (rows []purchase) {
+	for scan := range v.tx.Query(`SELECT key, request, payment, owner, lease FROM purchases WHERE `+where, args...) {
+		var p purchase
+		scan(&p.key, &p.request, &p.payment, &p.owner, &p.lease)
+		rows = append(rows, p)
+	}
+	return rows
+}
+
+func (v View) busy(p purchase) bool { return p.lease > millis(v.Now()) && v.tx.Alive(p.owner) }
+
+func (l *Ledger) newTurn(key, name, request string) *Turn {
+	return &Turn{ledger: l, key: key, name: name, request: request, token: rand.Int64() | 1}
+}
+
+// Named waits for the turn at a purchase that has a name for good. The request
+// is a digest of what is bought: the same name with another is fault.IDConflict.
+// If there is a Result already, nothing waits, unless the purchase is to be paid again.
+func (l *Ledger) Named(ctx context.Context, name, request string, again bool) (*Turn, error) {
+	for wait := 5 * time.Millisecond; ; wait = min(2*wait, 100*time.Millisecond) {
+		t := l.newTurn(namedPrefix+name, name, request)
+		var replay, taken bool
+		err := l.write(ctx, func(v View) error {
+			for _, p := range v.purchases(`key = $1`, t.key) {
+				t.Payment, t.Result = v.outcome(p)
+				if p.request != request && (t.Payment != nil || t.Result != nil) {
+					return fault.IDConflict.New("id %q already names another request: its wallet, server, tool or arguments differ", name).
+						WithHint("Give each purchase an id of its own.")
+				}
+				if replay = t.Result != nil && !again; replay || v.busy(p) {
+					return nil
+				}
+			}
+			t.Result, taken = nil, true
+			t.own(v, t.paymentID(), forever)
+			return nil
+		})
+		switch {
+		case err != nil:
+			return nil, err
+		case taken:
+			t.renew()
+			fallthrough
+		case replay:
+			return t, nil
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(wait):
+		}
+	}
+}
+
+func (v View) outcome(p purchase) (payment *Payment, result json.RawMessage) {
+	if found, ok := v.Payment(p.payment); ok {
+		if payment = &found; found.Delivered {
+			return payment, v.result(found.ID)
+		}
+	}
+	return payment, v.result(p.key)
+}
+
+// Unnamed returns the turn at a purchase with no name. That is a new one, unless
+// the same request, from a wallet that mine accepts, brought no result in the
+// last hour and nobody is working on it.
+func (l *Ledger) Unnamed(ctx context.Context, request string, mine func(Payment) bool) (*Turn, error) {
+	t := l.newTurn(newID(), "", request)
+	abandoned := func(v View) (key string, payment *Payment) {
+		for _, p := range v.purchases(`keep_until > $1 AND keep_until < $2 AND request = $3 ORDER BY keep_until DESC`, millis(v.Now()), int64(forever), request) {
+			if v.busy(p) {
+				continue
+			}
+			if found, ok := v.Payment(p.payment); ok && found.State != Released && mine(found) {
+				return p.key, &found
+			}
+		}
+		return "", nil
+	}
+	// Nearly always there is none, and that needs no lock to see.
+	if some, err := read(ctx, l, func(v View) bool { _, p := abandoned(v); return p != nil }); err != nil || !some {
+		return t, err
+	}
+	err := l.write(ctx, func(v View) error {
+		if key, payment := abandoned(v); payment != nil {
+			t.key, t.Payment = key, payment
+			t.own(v, payment.ID, t.keepUntil(*payment))
+		}
+		return nil
+	})
+	if err == nil && t.Payment != nil {
+		t.renew()
+	}
+	return t, err
+}
+
+// Separate returns the turn at a purchase whose outcome the caller will never report, so that no later request counts as its rerun.
+func (l *Ledger) Separate() *Turn { return l.newTurn(newID(), "", "") }
+
+func (t *Turn) paymentID() string {
+	if t.Payment == nil {
+		return ""
+	}
+	return t.Payment.ID
+}
+
+func (t *Turn) keepUntil(p Payment) int64 {
+	if t.name != "" {
+		return forever
+	}
+	return max(millis(p.Time.Add(rerunWindow)), millis(p.Expires))
+}
+
+func (t *Turn) own(v View, payment string, keepUntil int64) {
+	v.tx.Exec(`INSERT INTO purchases VALUES ($1, $2, $3, $4, $5, $6, $7)
+		ON CONFLICT (key) DO UPDATE SET request = $2, payment = $3, keep_until = $4, owner = $5, turn = $6, lease = $7`,
+		t.key, t.request, payment, keepUntil, v.tx.Self(), t.token, millis(v.Now().Add(lease)))
+}
+
+// stillOurs refuses a turn that hung for longer than its lease, and was taken over.
+func (t *Turn) stillOurs(v View) error {
+	var token int64
+	if t.owned() && (!v.tx.Get(`SELECT turn FROM purchases WHERE key = $1`, t.key)(&token) || token != t.token) {
+		return fault.Ledger.New("another process took this purchase over while this one was stalled").WithHint("Run the command again.")
+	}
+	return nil
+}
+
+func (t *Turn) owned() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.renewal != nil
+}
+
+// renew keeps the lease alive until stop.
+func (t *Turn) renew() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.renewal != nil {
+		return
+	}
+	t.renewal = time.AfterFunc(lease/4, func() {
+		// If this fails the lease runs out, which stillOurs makes safe.
+		_ = t.ledger.write(context.Background(), func(v View) error {
+			v.tx.Exec(`UPDATE purchases SET lease = $1 WHERE key = $2 AND turn = $3`, millis(v.Now().Add(lease)), t.key, t.token)
+			return nil
+		})
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if t.renewal != nil {
+			t.renewal.Reset(lease / 4)
+		}
+	})
+}
+
+// stop ends the renewals, and reports whether the turn was the owner.
+func (t *Turn) stop() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.renewal == nil {
+		return false
+	}
+	t.renewal.Stop()
+	t.renewal = nil
+	return true
+}
+
+func (t *Turn) disown(v View) {
+	v.tx.Exec(`UPDATE purchases SET turn = 0, lease = 0 WHERE key = $1 AND turn = $2`, t.key, t.token)
+}
+
+// End gives the turn up, if recording an outcome has not done so already.
+func (t *Turn) End() {
+	if t.stop() {
+		// If this fails the lease runs out.
+		_ = t.ledger.write(context.Background(), func(v View) error {
+			t.disown(v)
+			return nil
+		})
+	}
+}
