@@ -7,6 +7,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	x402 "github.com/x402-foundation/x402/go/v2"
 	x402mcp "github.com/x402-foundation/x402/go/v2/mcp"
+	escrow "github.com/x402-foundation/x402/go/v2/mechanisms/evm/auth-capture/client"
 	exact "github.com/x402-foundation/x402/go/v2/mechanisms/evm/exact/client"
 	upto "github.com/x402-foundation/x402/go/v2/mechanisms/evm/upto/client"
 	signers "github.com/x402-foundation/x402/go/v2/signers/evm"
@@ -25,6 +26,7 @@ func officialClient(t *testing.T, r *rig.Rig, u *rig.User, endpoint string) *x40
 	wallet := x402.Newx402Client()
 	wallet.Register(rig.Network, exact.NewExactEvmScheme(signer, nil))
 	wallet.Register(rig.Network, upto.NewUptoEvmScheme(signer, nil))
+	wallet.Register(rig.Network, escrow.NewAuthCaptureEvmScheme(signer))
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "e2e", Version: "1"}, nil).
 		Connect(t.Context(), &mcp.StreamableClientTransport{Endpoint: endpoint}, nil)
 	rig.Check(t, err)

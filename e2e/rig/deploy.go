@@ -14,6 +14,7 @@ import (
 	"github.com/ethereum/go-ethereum/common/math"
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/x402-foundation/x402/go/v2/mechanisms/evm"
+	authcapture "github.com/x402-foundation/x402/go/v2/mechanisms/evm/auth-capture"
 )
 
 var (
@@ -83,6 +84,13 @@ func (r *Rig) deploy(ctx context.Context) (err error) {
 		evm.MULTICALL3Address:            hexutil.Encode(multicallRuntime),
 		evm.X402ExactPermit2ProxyAddress: a.Contracts["ExactProxy"].Runtime.String(),
 		evm.X402UptoPermit2ProxyAddress:  a.Contracts["UptoProxy"].Runtime.String(),
+
+		authcapture.AuthCaptureEscrowV1_0Address:     a.Contracts["EscrowV1_0"].Runtime.String(),
+		authcapture.AuthCaptureEscrowV1_1Address:     a.Contracts["EscrowV1_1"].Runtime.String(),
+		authcapture.EIP3009TokenCollectorV1_0Address: a.Contracts["EIP3009Collector"].Runtime.String(),
+		authcapture.EIP3009TokenCollectorV1_1Address: a.Contracts["EIP3009Collector"].Runtime.String(),
+		authcapture.Permit2TokenCollectorV1_0Address: a.Contracts["Permit2Collector"].Runtime.String(),
+		authcapture.Permit2TokenCollectorV1_1Address: a.Contracts["Permit2Collector"].Runtime.String(),
 	} {
 		if err := r.Eth.Client().CallContext(ctx, nil, "anvil_setCode", address, code); err != nil {
 			return fmt.Errorf("set code at %s: %w", address, err)

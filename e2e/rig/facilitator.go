@@ -26,6 +26,7 @@ func newFacilitator(signer evm.FacilitatorEvmSigner) Facilitator {
 	return x402.Newx402Facilitator().
 		Register(networks, exact.NewExactEvmScheme(signer, nil)).
 		Register(networks, upto.NewUptoEvmScheme(signer, nil)).
+		Register(networks, newEscrowFacilitator(signer)).
 		RegisterV1([]x402.Network{"base-sepolia"}, exactv1.NewExactEvmSchemeV1(signer, nil)). // v1's name for Network
 		RegisterExtension(eip2612gassponsor.EIP2612GasSponsoring)
 }
