@@ -3,6 +3,7 @@ package chain
 import (
 	"context"
 	"math/big"
+	"slices"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -133,11 +134,10 @@ type message struct {
 
 func (c Call) message(from protocol.Address) message { return message{from, c.To, c.Data()} }
 
-// Receipt is a transaction that is in a block and succeeded.
+// Receipt is what a transaction in a block did.
 type Receipt struct {
-	ID    Word   `json:"transactionHash"`
-	Block Height `json:"blockNumber"`
-	Logs  []Log  `json:"logs"`
+	ID   Word  `json:"transactionHash"`
+	Logs []Log `json:"logs"`
 	// Status is 1 for success.
 	Status hexutil.Uint64 `json:"status"`
 }
@@ -149,9 +149,9 @@ func (e *EVM) Receipts(ctx context.Context, ids []Word) (map[Word]Receipt, error
 
 // Input is what a transaction asked for.
 type Input struct {
-	ID   Word            `json:"hash"`
-	To   *common.Address `json:"to"`
-	Data hexutil.Bytes   `json:"input"`
+	ID   Word           `json:"hash"`
+	To   common.Address `json:"to,omitzero"`
+	Data hexutil.Bytes  `json:"input"`
 }
 
 // Inputs looks up transactions. It leaves out those that are unknown.
@@ -160,6 +160,7 @@ func (e *EVM) Inputs(ctx context.Context, ids []Word) (map[Word]Input, error) {
 }
 
 func lookUp[T any](ctx context.Context, e *EVM, method string, ids []Word, good func(Word, T) bool) (map[Word]T, error) {
+	ids = distinct(ids)
 	results, requests := make([]T, len(ids)), make([]*request, len(ids))
 	for i, id := range ids {
 		requests[i] = &request{method: method, params: []any{id}, result: &results[i]}
@@ -172,6 +173,10 @@ func lookUp[T any](ctx context.Context, e *EVM, method string, ids []Word, good 
 		}
 	}
 	return found, err
+}
+
+func distinct(words []Word) []Word {
+	return slices.Compact(slices.SortedFunc(slices.Values(words), Word.Cmp))
 }
 
 func (e *EVM) balance(ctx context.Context, asset protocol.Asset, owner protocol.Address) (*big.Int, error) {

@@ -16,6 +16,8 @@ const (
 	maxLogSpan = 10_000
 	// logBatch is how many ranges are asked for at once, when their width has been accepted.
 	logBatch = 20
+	// maxTopics is how many alternatives a node is asked to match in one position.
+	maxTopics = 100
 	// joinGap is the distance up to which two periods are cheaper to search as one.
 	joinGap = time.Hour
 	// slack is how many blocks too many a range may have at each end.
@@ -37,6 +39,35 @@ type Log struct {
 type Filter struct {
 	Addresses []common.Address `json:"address"`
 	Topics    [][]Word         `json:"topics"`
+}
+
+// Matches reports whether the filter would find the event.
+func (f Filter) Matches(l Log) bool {
+	for i, topics := range f.Topics {
+		if i >= len(l.Topics) || topics != nil && !slices.Contains(topics, l.Topics[i]) {
+			return false
+		}
+	}
+	return slices.Contains(f.Addresses, l.Address)
+}
+
+// Union finds at least what the filters do, which all have the same number of positions.
+func Union(filters []Filter) Filter {
+	union := Filter{Topics: make([][]Word, len(filters[0].Topics))}
+	for _, f := range filters {
+		union.Addresses = append(union.Addresses, f.Addresses...)
+		for i, topics := range f.Topics {
+			union.Topics[i] = append(union.Topics[i], topics...)
+		}
+	}
+	slices.SortFunc(union.Addresses, common.Address.Cmp)
+	union.Addresses = slices.Compact(union.Addresses)
+	for i, topics := range union.Topics {
+		if union.Topics[i] = distinct(topics); len(union.Topics[i]) > maxTopics {
+			union.Topics[i] = nil
+		}
+	}
+	return union
 }
 
 // Period is a stretch of time.

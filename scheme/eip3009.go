@@ -2,10 +2,9 @@ package scheme
 
 import (
 	"context"
-	"encoding/json"
 	"time"
 
-	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/common"
 
 	"x402.example/x402/chain"
 	"x402.example/x402/protocol"
@@ -37,33 +36,6 @@ func (a *authorization) digest(kind string, asset protocol.Asset) word {
 		chain.Addr(a.From), chain.Addr(a.To), word(a.Value), word(a.ValidAfter), word(a.ValidBefore), a.Nonce))
 }
 
-// payload is the scheme's part of any EVM payment. It has one kind of authorization.
-type payload struct {
-	Signature     hexutil.Bytes  `json:"signature"`
-	Authorization *authorization `json:"authorization,omitempty"`
-}
-
-// evidence is what the chain is asked about.
-type evidence struct {
-	Nonce word `json:"nonce"`
-}
-
-// deadline is the end of the signature's life, in the whole seconds that contracts count.
-func (o Order) deadline() time.Time { return time.Unix(o.Now.Add(o.Validity).Unix(), 0) }
-
-// seal signs the digest of a payload.
-func (o Order) seal(p payload, digest word, e evidence, expires time.Time) (s Signed, err error) {
-	s = Signed{Extensions: o.Advertised, Expires: expires}
-	if p.Signature, err = sign(o.Signer, digest); err != nil {
-		return Signed{}, err
-	}
-	if s.Payload, err = json.Marshal(p); err != nil {
-		return Signed{}, err
-	}
-	s.Evidence, err = json.Marshal(e)
-	return s, err
-}
-
 // exactEIP3009 pays a fixed amount with a transfer that the token itself checks.
 type exactEIP3009 struct{}
 
@@ -80,6 +52,40 @@ func (exactEIP3009) Sign(_ context.Context, _ *chain.Nodes, o Order) (Signed, er
 	return o.seal(payload{Authorization: a}, a.digest(transferWithAuthorization, o.Quote.Asset), evidence{Nonce: a.Nonce}, o.deadline())
 }
 
-func (exactEIP3009) Check(_ context.Context, _ *chain.Nodes, claims []Claim) ([]Finding, error) {
-	return make([]Finding, len(claims)), nil
+func (exactEIP3009) Check(ctx context.Context, nodes *chain.Nodes, claims []Claim) ([]Finding, error) {
+	return inquire(ctx, nodes, claims, func(q *inquiry, matters []*matter) {
+		used := chain.Keccak("AuthorizationUsed(address,bytes32)")
+		cancelled := chain.Keccak("AuthorizationCanceled(address,bytes32)")
+		matters = q.taken(ctx, tokenNonces{}, matters)
+		for _, m := range matters {
+			m.filter = chain.Filter{
+				Addresses: []common.Address{m.Quote.Token.EVM()},
+				Topics:    [][]word{{used, cancelled}, {chain.Addr(m.Quote.Payer)}, {m.Nonce}},
+			}
+		}
+		unexplained := q.trace(ctx, matters, func(open []*matter) {
+			for _, m := range open {
+				if len(m.logs) == 0 {
+					continue
+				}
+				m.traced = true
+				if event := m.logs[0]; event.Topics[0] == used {
+					m.finding = Finding{Fate: Used, Transaction: event.Transaction.Hex()}
+				} else if q.lasts(event) {
+					m.finding = Finding{Fate: Cancelled}
+				}
+			}
+		})
+		q.giveUp(unexplained)
+	})
 }
+
+// tokenNonces are those of EIP-3009, which the token keeps.
+type tokenNonces struct{}
+
+func (tokenNonces) view(m *matter, at *chain.Height) chain.View {
+	call := chain.Call{To: m.Quote.Token, Function: "authorizationState(address,bytes32)", Args: []word{chain.Addr(m.Quote.Payer), m.Nonce}}
+	return chain.View{Call: call, Returns: 1, At: at}
+}
+
+func (tokenNonces) taken(_ *matter, answer word) bool { return answer != word{} }

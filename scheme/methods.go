@@ -30,6 +30,10 @@ type entry struct {
 
 var methods = []entry{
 	{"exact-eip3009", protocol.EVM, "exact", byEIP3009, "upfront", exactEIP3009{}},
+	{"exact-permit2", protocol.EVM, "exact", byPermit2, "upfront", proxied{}},
+	{"upto-permit2", protocol.EVM, "upto", byPermit2, "", proxied{metered: true}},
+	{"auth-capture-eip3009", protocol.EVM, "auth-capture", byEIP3009, "escrow", escrowed{}},
+	{"auth-capture-permit2", protocol.EVM, "auth-capture", byPermit2, "escrow", escrowed{permit2: true}},
 }
 
 // For picks the method that pays an offer, and says what the offer means for the payer. It does no I/O.

@@ -61,11 +61,8 @@ func checkUnambiguous(object gjson.Result, depth int) error {
 
 func identifyEVM(offer protocol.Offer, raw json.RawMessage) (Identity, error) {
 	var p struct {
-		Authorization *authorization `json:"authorization"`
-		Permit2       *struct {
-			From            protocol.Address
-			Nonce, Deadline decimal
-		} `json:"permit2Authorization"`
+		Authorization *authorization  `json:"authorization"`
+		Permit2       *permitTransfer `json:"permit2Authorization"`
 	}
 	if err := json.Unmarshal(raw, &p); err != nil {
 		return Identity{}, fmt.Errorf("the payment is malformed: %w", err)
@@ -74,7 +71,7 @@ func identifyEVM(offer protocol.Offer, raw json.RawMessage) (Identity, error) {
 	case a != nil && p.Permit2 == nil:
 		return newIdentity(offer.Network, string(offer.Token), a.From, a.Nonce, unix(a.ValidBefore))
 	case a == nil && p.Permit2 != nil:
-		return newIdentity(offer.Network, byPermit2, p.Permit2.From, word(p.Permit2.Nonce), unix(p.Permit2.Deadline).Add(time.Second))
+		return newIdentity(offer.Network, byPermit2, p.Permit2.From, word(p.Permit2.Nonce), p.Permit2.expires())
 	}
 	return Identity{}, errors.New("the payment must have either an authorization or a permit2Authorization")
 }

@@ -1,0 +1,90 @@
+package scheme
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math/big"
+
+	"github.com/ethereum/go-ethereum/common/hexutil"
+
+	"x402.example/x402/chain"
+	"x402.example/x402/fault"
+	"x402.example/x402/protocol"
+)
+
+// Allowance is how much of the owner's token Permit2 may move, given a signature.
+func Allowance(ctx context.Context, nodes *chain.Nodes, asset protocol.Asset, owner protocol.Address) (*big.Int, error) {
+	evm, err := nodes.EVM(ctx, asset.Network)
+	if err != nil {
+		return nil, err
+	}
+	return evm.Number(ctx, chain.Call{To: asset.Address, Function: "allowance(address,address)", Args: []word{chain.Addr(owner), chain.Addr(Permit2)}})
+}
+
+// Approve drafts the transaction that sets the Allowance.
+func Approve(ctx context.Context, nodes *chain.Nodes, asset protocol.Asset, owner protocol.Address, amount *big.Int) (*chain.Draft, error) {
+	evm, err := nodes.EVM(ctx, asset.Network)
+	if err != nil {
+		return nil, err
+	}
+	return evm.Draft(ctx, owner, chain.Call{To: asset.Address, Function: "approve(address,uint256)", Args: []word{chain.Addr(Permit2), chain.Uint(amount)}})
+}
+
+// prepareAllowance adds a permit to the quote if it needs one and the server will submit it.
+func prepareAllowance(ctx context.Context, nodes *chain.Nodes, q *protocol.Quote, sponsored bool) error {
+	allowance, err := Allowance(ctx, nodes, q.Asset, q.Payer)
+	if err != nil {
+		return err
+	}
+	short := allowance.Cmp(q.Amount) < 0
+	q.Permit = short && sponsored && !q.Asset.NoPermit && checkTokenDomain(q.Asset) == nil
+	if !short || q.Permit {
+		return nil
+	}
+	approve := fault.Command("wallet", "approve", q.Price.Decimal(), "--network", q.Network.String(), "--asset", q.Asset.Symbol)
+	return fault.NoOffer.New("it needs Permit2 to be allowed %s on %s, and the allowance is %s", q.Asset.Format(q.Amount), q.Network, q.Asset.Format(allowance)).
+		WithHint("Run `%s`, or name more to cover later calls too. That transaction needs gas.", approve)
+}
+
+// permit is an EIP-2612 approval, as the gas sponsoring extension carries it.
+type permit struct {
+	From      protocol.Address `json:"from"`
+	Asset     protocol.Address `json:"asset"`
+	Spender   protocol.Address `json:"spender"`
+	Amount    decimal          `json:"amount"`
+	Nonce     decimal          `json:"nonce"`
+	Deadline  decimal          `json:"deadline"`
+	Signature hexutil.Bytes    `json:"signature"`
+	Version   string           `json:"version"`
+}
+
+// withPermit adds an approval of Permit2 for exactly the payment's amount and life.
+func withPermit(ctx context.Context, nodes *chain.Nodes, o Order, signed Signed) (Signed, error) {
+	q := o.Quote
+	evm, err := nodes.EVM(ctx, q.Network)
+	if err != nil {
+		return Signed{}, err
+	}
+	nonce, err := evm.Number(ctx, chain.Call{To: q.Token, Function: "nonces(address)", Args: []word{chain.Addr(q.Payer)}})
+	if err != nil {
+		return Signed{}, err
+	}
+	p := permit{
+		From: q.Payer, Asset: q.Token, Spender: Permit2, Version: "1",
+		Amount: decimal(chain.Uint(q.Amount)), Nonce: decimal(chain.Uint(nonce)), Deadline: decimal(chain.Int(o.deadline().Unix())),
+	}
+	p.Signature, err = sign(o.Signer, digest(tokenDomain(q.Asset), hashStruct(
+		"Permit(address owner,address spender,uint256 value,uint256 nonce,uint256 deadline)",
+		chain.Addr(p.From), chain.Addr(p.Spender), word(p.Amount), word(p.Nonce), word(p.Deadline))))
+	if err != nil {
+		return Signed{}, err
+	}
+	info, err := json.Marshal(p)
+	if err != nil {
+		return Signed{}, err
+	}
+	signed.Extensions = signed.Extensions.With(protocol.ExtGasPermit, info)
+	signed.Exclusive = fmt.Sprintf("permit/%s/%s/%s/%s", string(q.Network), q.Token, q.Payer, nonce)
+	return signed, nil
+}

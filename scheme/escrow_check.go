@@ -1,0 +1,121 @@
+package scheme
+
+import (
+	"context"
+	"math/big"
+	"slices"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"x402.example/x402/chain"
+	"x402.example/x402/fault"
+	"x402.example/x402/protocol"
+)
+
+// escrowState is the escrow's answer about a payment.
+type escrowState []word
+
+func (s escrowState) collected() bool { return s != nil && s[0] != word{} }
+func (s escrowState) held() *big.Int  { return s[1].Big() }
+
+// captured is less any refunds.
+func (s escrowState) captured() *big.Int { return s[2].Big() }
+
+func (d deposit) state(network protocol.Network, at *chain.Height) chain.View {
+	return chain.View{Call: chain.Call{To: d.Escrow, Function: "paymentState(bytes32)", Args: []word{d.hash(network)}}, Returns: 3, At: at}
+}
+
+func (e escrowed) Check(ctx context.Context, nodes *chain.Nodes, claims []Claim) ([]Finding, error) {
+	var record nonces = tokenNonces{}
+	if e.permit2 {
+		record = permit2Nonces{}
+	}
+	return inquire(ctx, nodes, claims, func(q *inquiry, matters []*matter) {
+		matters = slices.DeleteFunc(matters, func(m *matter) bool { return q.note(m.checkDeposit()) })
+		collected := q.readEscrow(ctx, record, q.taken(ctx, record, matters))
+		for _, m := range collected {
+			m.filter = chain.Filter{Addresses: []common.Address{m.Deposit.Escrow.EVM()}, Topics: [][]word{nil, {m.Deposit.hash(m.Quote.Network)}}}
+		}
+		q.trace(ctx, collected, func(open []*matter) {
+			for _, m := range open {
+				if m.traced = len(m.logs) > 0; m.traced {
+					m.finding.Transaction = m.logs[0].Transaction.Hex()
+				}
+			}
+		})
+	})
+}
+
+func (e evidence) checkDeposit() error {
+	if e.Deposit == nil {
+		return fault.Ledger.New("the record of an escrowed payment is damaged: it has no terms")
+	}
+	return nil
+}
+
+// readEscrow judges matters whose nonce is taken, and returns those that the escrow collected.
+func (q *inquiry) readEscrow(ctx context.Context, record nonces, matters []*matter) (collected []*matter) {
+	var views []chain.View
+	for _, m := range matters {
+		network, lasting := m.Quote.Network, &q.lasting.Number
+		views = append(views, record.view(m, lasting), m.Deposit.state(network, lasting), m.Deposit.state(network, nil))
+	}
+	answers, err := q.evm.Read(ctx, views)
+	q.note(err)
+	for i, m := range matters {
+		switch nonce, lasting, newest := answers[3*i], escrowState(answers[3*i+1]), escrowState(answers[3*i+2]); {
+		case lasting.collected() && lasting.held().Sign() == 0:
+			m.finding, collected = Finding{Fate: Used, Charged: lasting.captured()}, append(collected, m)
+		case lasting.collected() || newest.collected():
+			m.finding, collected = Finding{Fate: Escrowed}, append(collected, m)
+		case lasting != nil && nonce != nil && record.taken(m, nonce[0]):
+			m.finding = Finding{Fate: Cancelled} // only the escrow could have used the nonce
+		}
+	}
+	return collected
+}
+
+// Holding is what an escrow holds of one payment, at the newest block.
+type Holding struct {
+	Amount *big.Int
+	// From is when the payer can take it back, and Due says that the chain's clock has got there.
+	From time.Time
+	Due  bool
+
+	evm     *chain.EVM
+	deposit *deposit
+}
+
+// Held asks the escrow what it holds of an auth-capture payment.
+func Held(ctx context.Context, nodes *chain.Nodes, claim Claim) (*Holding, error) {
+	e, err := claim.evidence()
+	if err == nil {
+		err = e.checkDeposit()
+	}
+	if err != nil {
+		return nil, err
+	}
+	h := &Holding{From: time.Unix(e.Deposit.AuthorizationExpiry, 0), deposit: e.Deposit}
+	if h.evm, err = nodes.EVM(ctx, claim.Quote.Network); err != nil {
+		return nil, err
+	}
+	head, err := h.evm.Head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	answers, err := h.evm.Read(ctx, []chain.View{e.Deposit.state(claim.Quote.Network, &head.Number)})
+	if err != nil {
+		return nil, err
+	}
+	h.Amount, h.Due = escrowState(answers[0]).held(), !head.Time().Before(h.From)
+	return h, nil
+}
+
+// Reclaim drafts the transaction that returns a holding to its payer.
+func (h *Holding) Reclaim(ctx context.Context) (*chain.Draft, error) {
+	return h.evm.Draft(ctx, h.deposit.Payer, chain.Call{
+		To: h.deposit.Escrow, Args: h.deposit.words(),
+		Function: "reclaim((address,address,address,address,uint120,uint48,uint48,uint48,uint16,uint16,address,uint256))",
+	})
+}
