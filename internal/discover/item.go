@@ -1,0 +1,114 @@
+package discover
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"x402.example/x402/internal/text"
+	"x402.example/x402/protocol"
+)
+
+// Item is one paid resource. All but its Command is the catalogue's own word, and unchecked.
+type Item struct {
+	// Type is http or mcp.
+	Type        string   `json:"type"`
+	URL         string   `json:"url"`
+	Tool        string   `json:"tool,omitempty"`
+	Method      string   `json:"method,omitempty"`
+	Service     string   `json:"service,omitempty"`
+	Description string   `json:"description,omitempty"`
+	Tags        []string `json:"tags,omitempty"`
+	Extensions  []string `json:"extensions,omitempty"`
+	// Prices are the offers that we can read.
+	Prices []Price `json:"prices"`
+	// Command is safe to paste into a POSIX shell. It is empty if the item allows none.
+	Command string `json:"command"`
+}
+
+// Price is one advertised way to pay.
+type Price struct {
+	// Amount is nil for a token that we do not know.
+	Amount  *protocol.USD    `json:"amount"`
+	Atomic  string           `json:"atomic"`
+	Asset   protocol.Address `json:"asset"`
+	Symbol  string           `json:"symbol,omitempty"`
+	Network protocol.Network `json:"network"`
+	Scheme  string           `json:"scheme"`
+	PayTo   protocol.Address `json:"payTo"`
+}
+
+func (p Price) String() string {
+	s := fmt.Sprintf("%s units of unknown token %s on %s", p.Atomic, p.Asset, p.Network)
+	if p.Amount != nil {
+		s = fmt.Sprintf("%s in %s on %s", p.Amount, p.Symbol, p.Network)
+	}
+	switch p.Scheme {
+	case "exact":
+	case "upto":
+		s = "up to " + s
+	default:
+		s += " by " + text.Short(p.Scheme, 30)
+	}
+	if p.Network.Test() {
+		s += " (test)"
+	}
+	return s
+}
+
+func readItem(entry gjson.Result, assets protocol.Assets) Item {
+	fields := entry.Map()
+	input := fields["extensions"].Get("bazaar.info.input")
+	if !input.Exists() {
+		input = fields["accepts"].Get("0.outputSchema.input") // where v1 keeps it
+	}
+	item := Item{
+		Type:        cmp.Or(input.Get("type").Str, fields["type"].Str, "http"),
+		URL:         cmp.Or(fields["resource"].Str, fields["resource"].Get("url").Str),
+		Tool:        cmp.Or(input.Get("toolName").Str, input.Get("tool").Str),
+		Service:     fields["serviceName"].Str,
+		Description: cmp.Or(input.Get("description").Str, fields["description"].Str, fields["accepts"].Get("0.description").Str),
+		Extensions:  slices.Sorted(maps.Keys(fields["extensions"].Map())),
+		Prices:      readPrices(fields["accepts"].Array(), assets),
+	}
+	if item.Type == "http" {
+		item.Method = strings.ToUpper(cmp.Or(input.Get("method").Str, http.MethodGet))
+	}
+	for _, tag := range fields["tags"].Array() {
+		item.Tags = append(item.Tags, tag.String())
+	}
+	item.Command = command(item, input)
+	return item
+}
+
+func readPrices(accepts []gjson.Result, assets protocol.Assets) []Price {
+	prices := []Price{}
+	for _, entry := range accepts[:min(len(accepts), protocol.MaxOffers)] {
+		offer, err := protocol.ParseOffer(json.RawMessage(entry.Raw))
+		if err != nil {
+			continue
+		}
+		price := Price{Atomic: offer.Amount.String(), Asset: offer.Token, Network: offer.Network, Scheme: offer.Scheme, PayTo: offer.PayTo}
+		if asset, known := assets.Find(offer.Network, offer.Token); known {
+			amount, fits := asset.Value(offer.Amount)
+			if !fits {
+				continue
+			}
+			price.Amount, price.Symbol = &amount, asset.Symbol
+		}
+		prices = append(prices, price)
+	}
+	return prices
+}
+
+// mentions reports whether every one of the lower-case words occurs in what describes the item.
+func (i Item) mentions(words []string) bool {
+	about := strings.ToLower(strings.Join(append([]string{i.URL, i.Tool, i.Service, i.Description}, i.Tags...), " "))
+	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(about, word) })
+}
