@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"math/big"
+	"strings"
 	"sync"
 	"time"
 
@@ -29,6 +30,9 @@ type family interface {
 }
 
 func (n *Nodes) family(ctx context.Context, network protocol.Network) (family, error) {
+	if network.Family() == protocol.Solana {
+		return n.Solana(ctx, network)
+	}
 	return n.EVM(ctx, network)
 }
 
@@ -111,5 +115,9 @@ func (n *Nodes) node(network protocol.Network) (*node, error) {
 }
 
 func nodeHint(network protocol.Network) string {
-	return "Set X402_RPC_" + network.Reference() + " to the URL of a node for " + network.String() + "."
+	name := network.Reference()
+	if network.Family() == protocol.Solana {
+		name = strings.ToUpper(strings.ReplaceAll(network.String(), "-", "_"))
+	}
+	return "Set X402_RPC_" + name + " to the URL of a node for " + network.String() + "."
 }

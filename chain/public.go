@@ -32,6 +32,9 @@ var publicNodes = []public{
 	{"eip155:130", "https://mainnet.unichain.org", "ETH", 20},
 	{"eip155:143", "https://rpc.monad.xyz", "MON", 10},
 	{"eip155:10143", "https://testnet-rpc.monad.xyz", "MON", 10},
+	{network: protocol.SolanaMainnet, url: "https://api.mainnet-beta.solana.com"},
+	{network: protocol.SolanaDevnet, url: "https://api.devnet.solana.com"},
+	{network: protocol.SolanaTestnet, url: "https://api.testnet.solana.com"},
 }
 
 func publicNode(network protocol.Network) public {

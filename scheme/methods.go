@@ -34,6 +34,7 @@ var methods = []entry{
 	{"upto-permit2", protocol.EVM, "upto", byPermit2, "", proxied{metered: true}},
 	{"auth-capture-eip3009", protocol.EVM, "auth-capture", byEIP3009, "escrow", escrowed{}},
 	{"auth-capture-permit2", protocol.EVM, "auth-capture", byPermit2, "escrow", escrowed{permit2: true}},
+	{"exact-solana", protocol.Solana, "exact", "", "upfront", exactSolana{}},
 }
 
 // For picks the method that pays an offer, and says what the offer means for the payer. It does no I/O.

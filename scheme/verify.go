@@ -31,8 +31,8 @@ func Identify(offer protocol.Offer, payload json.RawMessage) (Identity, error) {
 	if err := checkUnambiguous(gjson.ParseBytes(payload), maxPayloadDepth); err != nil {
 		return Identity{}, err
 	}
-	if offer.Network.Family() != protocol.EVM {
-		return Identity{}, fmt.Errorf("payments on %s cannot be identified", offer.Network)
+	if offer.Network.Family() == protocol.Solana {
+		return identifySolana(offer, payload)
 	}
 	return identifyEVM(offer, payload)
 }

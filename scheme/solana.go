@@ -1,0 +1,207 @@
+package scheme
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/big"
+	mathrand "math/rand/v2"
+	"time"
+
+	"github.com/gagliardetto/solana-go"
+	"golang.org/x/sync/errgroup"
+
+	"x402.example/x402/chain"
+	"x402.example/x402/fault"
+	"x402.example/x402/protocol"
+)
+
+// blockhashLife bounds the life of a transaction. That is 150 blocks, about a
+// minute; this allows for a cluster five times as slow. Only blocks, never this time, prove one dead.
+const blockhashLife = 5 * time.Minute
+
+// Compute units. All but saltUnits are what the official client asks for.
+const (
+	baseUnits   = 20_000
+	splitUnits  = 15_000
+	createUnits = 40_000
+	saltUnits   = 1 << 14
+	maxUnits    = 400_000 // that facilitators take
+)
+
+// exactSolana pays a fixed amount with a transaction that lacks only the fee payer's signature.
+type exactSolana struct{}
+
+// solanaPayload is the scheme's part of a payment.
+type solanaPayload struct {
+	Transaction []byte `json:"transaction"`
+}
+
+func (exactSolana) Terms(offer protocol.Offer, _ protocol.Asset, _ time.Time) (terms protocol.Terms, err error) {
+	o, err := parseSolanaOffer(offer)
+	if err != nil {
+		return terms, err
+	}
+	for _, split := range o.legs[1:] {
+		terms.Splits = append(terms.Splits, split.Split)
+	}
+	return terms, nil
+}
+
+// Prepare finds, before anybody is asked, whatever would stop the signing or the settlement.
+func (exactSolana) Prepare(ctx context.Context, nodes *chain.Nodes, q *protocol.Quote, _ protocol.Extensions) error {
+	p, err := planSolana(ctx, nodes, *q)
+	if err != nil {
+		return err
+	}
+	if have := new(big.Int).SetUint64(p.source.Amount); have.Cmp(q.Amount) < 0 {
+		return fault.InsufficientFunds.New("%s has %s on %s, less than %s", q.Payer, q.Asset.Format(have), q.Network, q.Asset.Format(q.Amount)).
+			WithHint("`%s` shows how to add some.", fault.Command("wallet", "fund", "--network", q.Network.String()))
+	}
+	_, err = p.compile(solana.Hash{})
+	return err
+}
+
+func (exactSolana) Sign(ctx context.Context, nodes *chain.Nodes, o Order) (Signed, error) {
+	node, err := nodes.Solana(ctx, o.Quote.Network)
+	if err != nil {
+		return Signed{}, err
+	}
+	var p solanaPayment
+	var recent chain.Blockhash
+	var both errgroup.Group
+	both.Go(func() (err error) { p, err = planSolana(ctx, nodes, o.Quote); return err })
+	both.Go(func() (err error) { recent, err = node.Blockhash(ctx); return err })
+	if err := both.Wait(); err != nil {
+		return Signed{}, err
+	}
+	tx, err := p.compile(recent.Hash)
+	if err != nil {
+		return Signed{}, err
+	}
+	signature, err := chain.SignSolana(tx, o.Signer)
+	if err != nil {
+		return Signed{}, err
+	}
+	return sealSolana(o, tx, solanaEvidence{p.source.Address, fingerprint(signature[:]), recent.Slot, recent.LastHeight})
+}
+
+func sealSolana(o Order, tx *solana.Transaction, e solanaEvidence) (s Signed, err error) {
+	s = Signed{Extensions: o.Advertised, Expires: o.Now.Add(blockhashLife)}
+	if s.Exclusive, err = messageKey(o.Quote.Network, tx); err != nil {
+		return Signed{}, err
+	}
+	wire, err := tx.MarshalBinary()
+	if err != nil {
+		return Signed{}, err
+	}
+	if s.Payload, err = json.Marshal(solanaPayload{wire}); err != nil {
+		return Signed{}, err
+	}
+	s.Evidence, err = json.Marshal(e)
+	return s, err
+}
+
+// solanaPayment is a payment that waits for a blockhash.
+type solanaPayment struct {
+	chain.SolanaPlan
+	source   chain.TokenAccount
+	versions []int
+}
+
+// planSolana lays out a payment in which the payer gives the quote's amount and nothing else.
+func planSolana(ctx context.Context, nodes *chain.Nodes, q protocol.Quote) (p solanaPayment, err error) {
+	offer, err := parseSolanaOffer(q.Offer)
+	if err != nil {
+		return p, err
+	}
+	if offer.feePayer == q.Payer {
+		return p, fault.NoOffer.New("it names our own wallet as the fee payer, which would cost more than the price")
+	}
+	node, err := nodes.Solana(ctx, q.Network)
+	if err != nil {
+		return p, err
+	}
+	owners := []protocol.Address{q.Payer}
+	for _, leg := range offer.legs {
+		owners = append(owners, leg.PayTo)
+	}
+	accounts, err := node.TokenAccounts(ctx, q.Asset, owners...)
+	if err != nil {
+		return p, err
+	}
+	return solanaPayment{offer.plan(accounts[0], accounts[1:]), accounts[0], offer.versions}, nil
+}
+
+// plan has the order that facilitators insist on: new accounts, transfers, memo.
+func (o solanaOffer) plan(source chain.TokenAccount, targets []chain.TokenAccount) chain.SolanaPlan {
+	p := chain.SolanaPlan{FeePayer: chain.SolanaKey(o.feePayer), UnitPrice: 1}
+	for i, leg := range o.legs {
+		if leg.create && !targets[i].Exists {
+			p.Instructions = append(p.Instructions, targets[i].Create(p.FeePayer))
+		}
+	}
+	units := baseUnits + splitUnits*(len(o.legs)-1) + createUnits*len(p.Instructions)
+	p.Units = uint32(min(units, maxUnits))
+	for i, leg := range o.legs {
+		p.Instructions = append(p.Instructions, source.Transfer(targets[i], leg.Amount.Uint64()))
+	}
+
+	// Two purchases with one blockhash must be two transactions. A random memo sees
+	// to that. Where the server dictates the memo, the limit of units varies instead.
+	memo := []byte(o.memo)
+	if o.memo == "" {
+		var nonce [16]byte
+		rand.Read(nonce[:])
+		memo = hex.AppendEncode(nil, nonce[:])
+	} else {
+		p.Units = min(p.Units, maxUnits-saltUnits) + mathrand.Uint32N(saltUnits)
+	}
+	p.Instructions = append(p.Instructions, solana.NewInstruction(solana.MemoProgramID, nil, memo))
+	return p
+}
+
+// compile takes the oldest version in which the payment fits, since that is the one most nodes know.
+func (p solanaPayment) compile(blockhash solana.Hash) (tx *solana.Transaction, err error) {
+	for _, version := range p.versions {
+		if tx, err = p.Compile(version, blockhash); err == nil {
+			return tx, nil
+		}
+	}
+	return nil, fault.NoOffer.New("%w", err)
+}
+
+// messageKey names a transaction as the chain does when it refuses a replay: by its message, whoever has signed it.
+func messageKey(network protocol.Network, tx *solana.Transaction) (string, error) {
+	message, err := tx.Message.MarshalBinary()
+	return string(network) + "/" + fingerprint(message), err
+}
+
+func fingerprint(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:])
+}
+
+func identifySolana(offer protocol.Offer, raw json.RawMessage) (Identity, error) {
+	var p solanaPayload
+	if err := json.Unmarshal(raw, &p); err != nil {
+		return Identity{}, fmt.Errorf("the payment is malformed: %w", err)
+	}
+	if len(p.Transaction) > solana.MaxTransactionSizeV1 {
+		return Identity{}, errors.New("the payment's transaction is larger than Solana allows")
+	}
+	tx, err := solana.TransactionFromBytes(p.Transaction)
+	if err != nil {
+		return Identity{}, errors.New("the payment has no transaction that can be read")
+	}
+	signers := tx.Message.Signers()
+	if len(signers) < 2 {
+		return Identity{}, errors.New("the payment's transaction has no signer besides the fee payer")
+	}
+	key, err := messageKey(offer.Network, tx)
+	return Identity{Payer: protocol.Address(signers[1].String()), Key: key, Expires: time.Now().Add(blockhashLife)}, err
+}
