@@ -18,12 +18,10 @@ var publicNodes = []public{
 	{protocol.Base, "https://mainnet.base.org", "ETH", 10},
 	{protocol.BaseSepolia, "https://sepolia.base.org", "ETH", 10},
 	{"eip155:1", "https://ethereum-rpc.publicnode.com", "ETH", 12},
-	{"eip155:11155111", "https://ethereum-sepolia-rpc.publicnode.com", "ETH", 12},
 	{"eip155:10", "https://mainnet.optimism.io", "ETH", 10},
 	{"eip155:42161", "https://arb1.arbitrum.io/rpc", "ETH", 60},
 	{"eip155:421614", "https://sepolia-rollup.arbitrum.io/rpc", "ETH", 60},
 	{"eip155:137", "https://polygon-bor-rpc.publicnode.com", "POL", 64},
-	{"eip155:80002", "https://rpc-amoy.polygon.technology", "POL", 64},
 	{"eip155:43114", "https://api.avax.network/ext/bc/C/rpc", "AVAX", 5},
 	{"eip155:43113", "https://api.avax-test.network/ext/bc/C/rpc", "AVAX", 5},
 	{"eip155:1329", "https://evm-rpc.sei-apis.com", "SEI", 10},
@@ -35,6 +33,13 @@ var publicNodes = []public{
 	{network: protocol.SolanaMainnet, url: "https://api.mainnet-beta.solana.com"},
 	{network: protocol.SolanaDevnet, url: "https://api.devnet.solana.com"},
 	{network: protocol.SolanaTestnet, url: "https://api.testnet.solana.com"},
+	{"eip155:480", "https://worldchain-mainnet.g.alchemy.com/public", "ETH", 10},
+	{"eip155:57073", "https://rpc-gel.inkonchain.com", "ETH", 20},
+	{"eip155:59144", "https://rpc.linea.build", "ETH", 20},
+	{"eip155:146", "https://rpc.soniclabs.com", "S", 10},
+	{"eip155:4326", "https://mainnet.megaeth.com/rpc", "ETH", 20},
+	{"eip155:988", "https://rpc.stable.xyz", "USDT0", 10},
+	{"eip155:14", "https://flare-api.flare.network/ext/C/rpc", "FLR", 5},
 }
 
 func publicNode(network protocol.Network) public {

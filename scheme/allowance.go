@@ -74,9 +74,9 @@ func withPermit(ctx context.Context, nodes *chain.Nodes, o Order, signed Signed)
 		From: q.Payer, Asset: q.Token, Spender: Permit2, Version: "1",
 		Amount: decimal(chain.Uint(q.Amount)), Nonce: decimal(chain.Uint(nonce)), Deadline: decimal(chain.Int(o.deadline().Unix())),
 	}
-	p.Signature, err = sign(o.Signer, digest(tokenDomain(q.Asset), hashStruct(
+	p.Signature, err = sign(o.Signer, tokenDomain(q.Asset).Digest(
 		"Permit(address owner,address spender,uint256 value,uint256 nonce,uint256 deadline)",
-		chain.Addr(p.From), chain.Addr(p.Spender), word(p.Amount), word(p.Nonce), word(p.Deadline))))
+		chain.Addr(p.From), chain.Addr(p.Spender), word(p.Amount), word(p.Nonce), word(p.Deadline)))
 	if err != nil {
 		return Signed{}, err
 	}

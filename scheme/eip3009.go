@@ -32,8 +32,8 @@ func newAuthorization(q protocol.Quote, to protocol.Address, deadline time.Time,
 }
 
 func (a *authorization) digest(kind string, asset protocol.Asset) word {
-	return digest(tokenDomain(asset), hashStruct(kind+"(address from,address to,uint256 value,uint256 validAfter,uint256 validBefore,bytes32 nonce)",
-		chain.Addr(a.From), chain.Addr(a.To), word(a.Value), word(a.ValidAfter), word(a.ValidBefore), a.Nonce))
+	return tokenDomain(asset).Digest(kind+"(address from,address to,uint256 value,uint256 validAfter,uint256 validBefore,bytes32 nonce)",
+		chain.Addr(a.From), chain.Addr(a.To), word(a.Value), word(a.ValidAfter), word(a.ValidBefore), a.Nonce)
 }
 
 // exactEIP3009 pays a fixed amount with a transfer that the token itself checks.

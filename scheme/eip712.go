@@ -26,10 +26,26 @@ func digest(domain, message word) word {
 	return crypto.Keccak256Hash([]byte{0x19, 0x01}, domain[:], message[:])
 }
 
-// tokenDomain takes the name and version from what we know of the token. Servers get them wrong.
-func tokenDomain(asset protocol.Asset) word {
+// Domain is an EIP-712 domain with all the usual fields.
+type Domain struct {
+	Name, Version string
+	Network       protocol.Network
+	Contract      protocol.Address
+}
+
+func (d Domain) separator() word {
 	return hashStruct("EIP712Domain(string name,string version,uint256 chainId,address verifyingContract)",
-		chain.Keccak(asset.Name), chain.Keccak(asset.Version), chain.Int(asset.Network.ChainID()), chain.Addr(asset.Address))
+		chain.Keccak(d.Name), chain.Keccak(d.Version), chain.Int(d.Network.ChainID()), chain.Addr(d.Contract))
+}
+
+// Digest is what gets signed for a message of a type, such as "Void(bytes32 paymentInfoHash)".
+func (d Domain) Digest(typ string, fields ...chain.Word) chain.Word {
+	return digest(d.separator(), hashStruct(typ, fields...))
+}
+
+// tokenDomain takes the name and version from what we know of the token. Servers get them wrong.
+func tokenDomain(asset protocol.Asset) Domain {
+	return Domain{asset.Name, asset.Version, asset.Network, asset.Address}
 }
 
 func checkTokenDomain(asset protocol.Asset) error {

@@ -7,7 +7,6 @@ import (
 	"math/big"
 	"time"
 
-	"github.com/ethereum/go-ethereum/crypto"
 	"github.com/tidwall/gjson"
 
 	"x402.example/x402/chain"
@@ -31,55 +30,15 @@ const (
 	forGood = 100 * 365 * protocol.Day
 )
 
-// deposit is an escrow and the PaymentInfo by which it knows a payment.
-type deposit struct {
-	Escrow protocol.Address `json:"escrow"`
-
-	Operator            protocol.Address `json:"operator"`
-	Payer               protocol.Address `json:"payer"`
-	Receiver            protocol.Address `json:"receiver"`
-	Token               protocol.Address `json:"token"`
-	MaxAmount           decimal          `json:"maxAmount"`
-	PreApprovalExpiry   int64            `json:"preApprovalExpiry"`
-	AuthorizationExpiry int64            `json:"authorizationExpiry"`
-	RefundExpiry        int64            `json:"refundExpiry"`
-	MinFeeBps           int64            `json:"minFeeBps"`
-	MaxFeeBps           int64            `json:"maxFeeBps"`
-	FeeReceiver         protocol.Address `json:"feeReceiver"`
-	Salt                word             `json:"salt"`
-}
-
-func (d deposit) words() []word {
-	return []word{
-		chain.Addr(d.Operator), chain.Addr(d.Payer), chain.Addr(d.Receiver), chain.Addr(d.Token), word(d.MaxAmount),
-		chain.Int(d.PreApprovalExpiry), chain.Int(d.AuthorizationExpiry), chain.Int(d.RefundExpiry),
-		chain.Int(d.MinFeeBps), chain.Int(d.MaxFeeBps), chain.Addr(d.FeeReceiver), d.Salt,
-	}
-}
-
-// hash names the payment in the escrow.
-func (d deposit) hash(network protocol.Network) word {
-	info := hashStruct("PaymentInfo(address operator,address payer,address receiver,address token,uint120 maxAmount,"+
-		"uint48 preApprovalExpiry,uint48 authorizationExpiry,uint48 refundExpiry,uint16 minFeeBps,uint16 maxFeeBps,"+
-		"address feeReceiver,uint256 salt)", d.words()...)
-	return crypto.Keccak256Hash(chain.Pack(chain.Int(network.ChainID()), chain.Addr(d.Escrow), info))
-}
-
-// nonce is how a signature that names only a collector binds all the terms.
-func (d deposit) nonce(network protocol.Network) word {
-	d.Payer = zeroAddress
-	return d.hash(network)
-}
-
 // escrowOffer is an auth-capture offer, read and checked.
 type escrowOffer struct {
 	deployment
-	// deposit still lacks its payer, its signature's deadline and its salt.
-	deposit                    deposit
+	// hold still lacks its payer, its signature's deadline and its salt.
+	hold                       Hold
 	receiverAuthorizer, policy protocol.Address
 }
 
-func readEscrowOffer(offer protocol.Offer, now time.Time) (e escrowOffer, err error) {
+func readEscrowOffer(offer protocol.Offer) (e escrowOffer, err error) {
 	address := func(name string, required bool) protocol.Address {
 		a, bad := extraAddress(offer, name, required)
 		err = cmp.Or(err, bad)
@@ -99,8 +58,9 @@ func readEscrowOffer(offer protocol.Offer, now time.Time) (e escrowOffer, err er
 		}
 	}
 	e.receiverAuthorizer, e.policy = address("receiverAuthorizer", false), address("policy", false)
-	e.deposit = deposit{
-		Escrow: e.escrow, Receiver: offer.PayTo, Token: offer.Token, MaxAmount: decimal(chain.Uint(offer.Amount)),
+	e.hold.Escrow = e.escrow
+	e.hold.PaymentInfo = PaymentInfo{
+		Receiver: offer.PayTo, Token: offer.Token, MaxAmount: decimal(chain.Uint(offer.Amount)),
 		Operator: address("captureAuthorizer", true), FeeReceiver: address("feeRecipient", false),
 		AuthorizationExpiry: number("captureDeadline", maxUint48), RefundExpiry: number("refundDeadline", maxUint48),
 		MinFeeBps: number("minFeeBps", wholeInBps), MaxFeeBps: number("maxFeeBps", wholeInBps),
@@ -113,10 +73,10 @@ func readEscrowOffer(offer protocol.Offer, now time.Time) (e escrowOffer, err er
 	case offer.Extra("autoCapture").Bool():
 		return e, fault.NoOffer.New("it asks for autoCapture, which the auth-capture scheme no longer has")
 	}
-	return e, e.deposit.check(now)
+	return e, nil
 }
 
-func (d deposit) check(now time.Time) error {
+func (d PaymentInfo) check(now time.Time) error {
 	switch {
 	case d.AuthorizationExpiry <= now.Unix():
 		return fault.NoOffer.New("its capture deadline has passed")
@@ -132,7 +92,7 @@ func (d deposit) check(now time.Time) error {
 	return nil
 }
 
-// salt makes the deposit's salt from random bytes, binding in whoever else has a say over the funds.
+// salt makes the hold's salt from random bytes, binding in whoever else has a say over the funds.
 func (e escrowOffer) salt(random word) (salt word, saltNonce *word) {
 	if e.receiverAuthorizer == zeroAddress && e.policy == zeroAddress {
 		return random, nil
@@ -145,14 +105,15 @@ func (e escrowOffer) salt(random word) (salt word, saltNonce *word) {
 type escrowed struct{ permit2 bool }
 
 func (m escrowed) Terms(offer protocol.Offer, asset protocol.Asset, now time.Time) (protocol.Terms, error) {
-	e, err := readEscrowOffer(offer, now)
+	e, err := readEscrowOffer(offer)
+	err = cmp.Or(err, e.hold.check(now))
 	if err == nil && !m.permit2 {
 		err = checkTokenDomain(asset)
 	}
 	if err != nil {
 		return protocol.Terms{}, err
 	}
-	d := e.deposit
+	d := e.hold
 	terms := protocol.Terms{UpTo: true, NeedsAllowance: m.permit2, LockedUntil: time.Unix(d.AuthorizationExpiry, 0)}
 	// A fee can be the whole amount, so whoever gets it must pass the rules as a payee does.
 	taker := d.FeeReceiver
@@ -176,15 +137,15 @@ func (m escrowed) Prepare(ctx context.Context, nodes *chain.Nodes, quote *protoc
 
 func (m escrowed) Sign(_ context.Context, _ *chain.Nodes, o Order) (Signed, error) {
 	q := o.Quote
-	e, err := readEscrowOffer(q.Offer, o.Now)
-	if err != nil {
+	e, err := readEscrowOffer(q.Offer)
+	if err = cmp.Or(err, e.hold.check(o.Now)); err != nil {
 		return Signed{}, err
 	}
-	d := &e.deposit
+	d := &e.hold
 	p := payload{Salt: &d.Salt}
 	d.Payer, d.PreApprovalExpiry = q.Payer, min(o.deadline().Unix(), d.AuthorizationExpiry)
 	d.Salt, p.SaltNonce = e.salt(randomWord())
-	deadline, record := time.Unix(d.PreApprovalExpiry, 0), evidence{Nonce: d.nonce(q.Network), Deposit: d}
+	deadline, record := time.Unix(d.PreApprovalExpiry, 0), evidence{Nonce: d.nonce(q.Network), Hold: d}
 	if m.permit2 {
 		p.Permit2 = newPermitTransfer(q, e.permit2Collector, deadline, record.Nonce)
 		return o.seal(p, p.Permit2.digest(q.Network), record, p.Permit2.expires())

@@ -22,8 +22,8 @@ func (s escrowState) held() *big.Int  { return s[1].Big() }
 // captured is less any refunds.
 func (s escrowState) captured() *big.Int { return s[2].Big() }
 
-func (d deposit) state(network protocol.Network, at *chain.Height) chain.View {
-	return chain.View{Call: chain.Call{To: d.Escrow, Function: "paymentState(bytes32)", Args: []word{d.hash(network)}}, Returns: 3, At: at}
+func (d Hold) state(network protocol.Network, at *chain.Height) chain.View {
+	return chain.View{Call: chain.Call{To: d.Escrow, Function: "paymentState(bytes32)", Args: []word{d.Hash(network)}}, Returns: 3, At: at}
 }
 
 func (e escrowed) Check(ctx context.Context, nodes *chain.Nodes, claims []Claim) ([]Finding, error) {
@@ -32,10 +32,10 @@ func (e escrowed) Check(ctx context.Context, nodes *chain.Nodes, claims []Claim)
 		record = permit2Nonces{}
 	}
 	return inquire(ctx, nodes, claims, func(q *inquiry, matters []*matter) {
-		matters = slices.DeleteFunc(matters, func(m *matter) bool { return q.note(m.checkDeposit()) })
+		matters = slices.DeleteFunc(matters, func(m *matter) bool { return q.note(m.checkHold()) })
 		collected := q.readEscrow(ctx, record, q.taken(ctx, record, matters))
 		for _, m := range collected {
-			m.filter = chain.Filter{Addresses: []common.Address{m.Deposit.Escrow.EVM()}, Topics: [][]word{nil, {m.Deposit.hash(m.Quote.Network)}}}
+			m.filter = chain.Filter{Addresses: []common.Address{m.Hold.Escrow.EVM()}, Topics: [][]word{nil, {m.Hold.Hash(m.Quote.Network)}}}
 		}
 		q.trace(ctx, collected, func(open []*matter) {
 			for _, m := range open {
@@ -47,8 +47,8 @@ func (e escrowed) Check(ctx context.Context, nodes *chain.Nodes, claims []Claim)
 	})
 }
 
-func (e evidence) checkDeposit() error {
-	if e.Deposit == nil {
+func (e evidence) checkHold() error {
+	if e.Hold == nil {
 		return fault.Ledger.New("the record of an escrowed payment is damaged: it has no terms")
 	}
 	return nil
@@ -59,7 +59,7 @@ func (q *inquiry) readEscrow(ctx context.Context, record nonces, matters []*matt
 	var views []chain.View
 	for _, m := range matters {
 		network, lasting := m.Quote.Network, &q.lasting.Number
-		views = append(views, record.view(m, lasting), m.Deposit.state(network, lasting), m.Deposit.state(network, nil))
+		views = append(views, record.view(m, lasting), m.Hold.state(network, lasting), m.Hold.state(network, nil))
 	}
 	answers, err := q.evm.Read(ctx, views)
 	q.note(err)
@@ -76,46 +76,46 @@ func (q *inquiry) readEscrow(ctx context.Context, record nonces, matters []*matt
 	return collected
 }
 
-// Holding is what an escrow holds of one payment, at the newest block.
-type Holding struct {
+// Remainder is what an escrow still holds of one payment, at the newest block.
+type Remainder struct {
 	Amount *big.Int
 	// From is when the payer can take it back, and Due says that the chain's clock has got there.
 	From time.Time
 	Due  bool
 
-	evm     *chain.EVM
-	deposit *deposit
+	evm  *chain.EVM
+	hold *Hold
 }
 
-// Held asks the escrow what it holds of an auth-capture payment.
-func Held(ctx context.Context, nodes *chain.Nodes, claim Claim) (*Holding, error) {
+// RemainderOf asks the escrow what it holds of an auth-capture payment.
+func RemainderOf(ctx context.Context, nodes *chain.Nodes, claim Claim) (*Remainder, error) {
 	e, err := claim.evidence()
 	if err == nil {
-		err = e.checkDeposit()
+		err = e.checkHold()
 	}
 	if err != nil {
 		return nil, err
 	}
-	h := &Holding{From: time.Unix(e.Deposit.AuthorizationExpiry, 0), deposit: e.Deposit}
-	if h.evm, err = nodes.EVM(ctx, claim.Quote.Network); err != nil {
+	r := &Remainder{From: time.Unix(e.Hold.AuthorizationExpiry, 0), hold: e.Hold}
+	if r.evm, err = nodes.EVM(ctx, claim.Quote.Network); err != nil {
 		return nil, err
 	}
-	head, err := h.evm.Head(ctx)
+	head, err := r.evm.Head(ctx)
 	if err != nil {
 		return nil, err
 	}
-	answers, err := h.evm.Read(ctx, []chain.View{e.Deposit.state(claim.Quote.Network, &head.Number)})
+	answers, err := r.evm.Read(ctx, []chain.View{e.Hold.state(claim.Quote.Network, &head.Number)})
 	if err != nil {
 		return nil, err
 	}
-	h.Amount, h.Due = escrowState(answers[0]).held(), !head.Time().Before(h.From)
-	return h, nil
+	r.Amount, r.Due = escrowState(answers[0]).held(), !head.Time().Before(r.From)
+	return r, nil
 }
 
-// Reclaim drafts the transaction that returns a holding to its payer.
-func (h *Holding) Reclaim(ctx context.Context) (*chain.Draft, error) {
-	return h.evm.Draft(ctx, h.deposit.Payer, chain.Call{
-		To: h.deposit.Escrow, Args: h.deposit.words(),
+// Reclaim drafts the transaction that returns a remainder to its payer.
+func (r *Remainder) Reclaim(ctx context.Context) (*chain.Draft, error) {
+	return r.evm.Draft(ctx, r.hold.Payer, chain.Call{
+		To: r.hold.Escrow, Args: r.hold.words(),
 		Function: "reclaim((address,address,address,address,uint120,uint48,uint48,uint48,uint16,uint16,address,uint256))",
 	})
 }

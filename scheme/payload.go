@@ -24,8 +24,8 @@ type payload struct {
 // evidence is what the chain is asked about.
 type evidence struct {
 	Nonce word `json:"nonce"`
-	// Deposit is kept whole, since the escrow gives nothing back without it.
-	Deposit *deposit `json:"deposit,omitempty"`
+	// Hold is kept whole, since the escrow gives nothing back without it.
+	Hold *Hold `json:"hold,omitempty"`
 }
 
 // deadline is the end of the signature's life, in the whole seconds that contracts count.
