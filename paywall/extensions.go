@@ -1,0 +1,103 @@
+package paywall
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"x402.example/x402/fault"
+	"x402.example/x402/protocol"
+)
+
+const gasPermit = `{"info":{"description":"A signed permit may stand in for the approval of Permit2.","version":"1"},"schema":{"type":"object"}}`
+
+// PaymentIdentifier is the value to advertise under protocol.ExtPaymentID. A payer's
+// id is then bound to one tool and offer for as long as its payment lives.
+func PaymentIdentifier(required bool) json.RawMessage {
+	return fmt.Appendf(nil, `{"info":{"required":%t},"schema":{"type":"object","required":["required"],"properties":{`+
+		`"required":{"type":"boolean"},"id":{"type":"string","pattern":"^[A-Za-z0-9_-]{16,128}$"}}}}`, required)
+}
+
+// BuilderCode is the value to advertise under protocol.ExtBuilderCode: the seller's
+// own code, which the facilitator writes on chain with each settlement.
+func BuilderCode(app string) json.RawMessage {
+	return fmt.Appendf(nil, `{"info":{"a":%s},"schema":{"type":"object"}}`, encode(app))
+}
+
+func checkAdvertised(extensions protocol.Extensions) error {
+	for key, value := range extensions {
+		if !json.Valid(value) || !gjson.ParseBytes(value).IsObject() {
+			return fault.Usage.New("the extension %q is not a JSON object", key)
+		}
+	}
+	if _, ok := extensions[protocol.ExtSignIn]; ok {
+		return fault.Usage.New("sign-in is set up with Config.SignIn, not as an extension")
+	}
+	return checkBuilderCodes(extensions.Info(protocol.ExtBuilderCode))
+}
+
+func checkBuilderCodes(info gjson.Result) error {
+	if !info.Exists() {
+		return nil
+	}
+	services := info.Get("s").Array()
+	if !info.IsObject() || len(services) > protocol.MaxBuilderCodes {
+		return fault.Usage.New("builder codes come in an object, with at most %d service codes", protocol.MaxBuilderCodes)
+	}
+	for _, code := range slices.Concat([]gjson.Result{info.Get("a"), info.Get("w")}, services) {
+		if err := protocol.CheckBuilderCode(code.Str); code.Exists() && err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkEcho reads a payment's extensions. It gives the payment's id, if any, or the reason to refuse it.
+// As with the official servers, an extension may be left out whole, but not in part.
+func (t *Tool) checkEcho(echoed gjson.Result) (id, refusal string) {
+	if echoed.Type != gjson.Null && !echoed.IsObject() {
+		return "", ReasonInvalidPayload
+	}
+	for key, value := range echoed.ForEach {
+		info, advertised := value.Get("info"), t.extensions.Info(key.Str)
+		switch key.Str {
+		case protocol.ExtBuilderCode:
+			if checkBuilderCodes(info) != nil {
+				return "", ReasonInvalidPayload
+			}
+		case protocol.ExtPaymentID:
+			given := info.Get("id")
+			if id = given.Str; given.Exists() && !validID(id) {
+				return "", ReasonInvalidPayload
+			}
+		}
+		if !echoes(key.Str, advertised, info) {
+			return "", ReasonEchoMismatch
+		}
+	}
+	if id == "" && t.extensions.Info(protocol.ExtPaymentID).Get("required").Bool() {
+		return "", ReasonIDRequired
+	}
+	return id, ""
+}
+
+// echoes reports whether every advertised field came back. Only the list of service codes may have grown.
+func echoes(extension string, advertised, echoed gjson.Result) bool {
+	if extension != protocol.ExtBuilderCode {
+		return !advertised.Exists() || contains(echoed, advertised)
+	}
+	services := echoed.Get("s").Array()
+	for _, code := range advertised.Get("s").Array() {
+		if !slices.ContainsFunc(services, func(s gjson.Result) bool { return s.Str == code.Str }) {
+			return false
+		}
+	}
+	return !advertised.Exists() || advertised.Get("a").Str == echoed.Get("a").Str
+}
+
+func validID(id string) bool {
+	return len(id) >= 16 && len(id) <= 128 && strings.Trim(id, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-") == ""
+}

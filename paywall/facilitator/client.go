@@ -1,0 +1,174 @@
+package facilitator
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"x402.example/x402/fault"
+	"x402.example/x402/protocol"
+)
+
+// ReasonUnavailable is the reason given when a request never got to the facilitator, or was turned away unread.
+const ReasonUnavailable = "facilitator_unavailable"
+
+// Options adjust a Client. The zero value is ready to use.
+type Options struct {
+	// Header is sent with every request. Its values never appear in an error.
+	Header http.Header
+	// Authorize, if set, may add credentials that differ by endpoint or expire.
+	Authorize func(*http.Request) error
+	// VerifyTimeout bounds Verify and Supported: 30 seconds unless set.
+	VerifyTimeout time.Duration
+	// SettleTimeout bounds Settle, which waits for a block: 90 seconds unless set.
+	SettleTimeout time.Duration
+}
+
+// Client is a facilitator reached over HTTP. It is safe for concurrent use,
+// keeps its connections open, and follows no redirect.
+type Client struct {
+	name                      protocol.Endpoint
+	verify, settle, supported endpoint
+	authorize                 func(*http.Request) error
+	transport                 http.RoundTripper
+}
+
+type endpoint struct {
+	template *http.Request
+	timeout  time.Duration
+}
+
+// New makes a client for the facilitator at a base URL. It contacts nobody.
+func New(baseURL string, options Options) (*Client, error) {
+	base, err := protocol.ParseURL(baseURL)
+	if err != nil {
+		return nil, fault.Usage.New("the facilitator: %w", err)
+	}
+	transport := &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+		ForceAttemptHTTP2:   true,
+		DisableCompression:  true, // answers are a few hundred bytes
+		MaxIdleConnsPerHost: 256,
+		IdleConnTimeout:     30 * time.Second,
+	}
+	quick := cmp.Or(options.VerifyTimeout, 30*time.Second)
+	c := &Client{
+		name:      protocol.URLEndpoint(base),
+		verify:    endpoint{template(http.MethodPost, base.JoinPath("verify"), options.Header), quick},
+		settle:    endpoint{template(http.MethodPost, base.JoinPath("settle"), options.Header), cmp.Or(options.SettleTimeout, 90*time.Second)},
+		supported: endpoint{template(http.MethodGet, base.JoinPath("supported"), options.Header), quick},
+		authorize: options.Authorize,
+		transport: transport,
+	}
+	// This is never sent. It lets net/http repeat a verification that met a stale connection.
+	c.verify.template.Header["Idempotency-Key"] = nil
+	return c, nil
+}
+
+func template(method string, u *url.URL, header http.Header) *http.Request {
+	request, _ := http.NewRequest(method, u.String(), nil) // the URL has been parsed already
+	request.Header.Set("Content-Type", "application/json")
+	if password, ok := u.User.Password(); ok {
+		request.SetBasicAuth(u.User.Username(), password)
+	}
+	for name, values := range header {
+		request.Header[http.CanonicalHeaderKey(name)] = values
+	}
+	return request
+}
+
+// String names the facilitator, without any secret that its URL holds.
+func (c *Client) String() string { return string(c.name) }
+
+// Supported asks what the facilitator can settle.
+func (c *Client) Supported(ctx context.Context) (Supported, error) {
+	var supported Supported
+	status, answer, err := c.send(ctx, c.supported, nil)
+	if err == nil && (status != http.StatusOK || json.Unmarshal(answer, &supported) != nil) {
+		err = c.unreadable(status)
+	}
+	return supported, err
+}
+
+// Verify asks whether a payment could be settled now. An error means that there is no verdict.
+func (c *Client) Verify(ctx context.Context, request Request) (Verdict, error) {
+	status, answer, err := c.send(ctx, c.verify, request.body())
+	if err != nil {
+		return Verdict{}, err
+	}
+	// A refusal may come with any status, but approval only with a good one.
+	switch valid := gjson.GetBytes(answer, "isValid").Type; {
+	case valid == gjson.True && status/100 == 2:
+		return Verdict{Valid: true}, nil
+	case valid == gjson.False:
+		return Verdict{Reason: gjson.GetBytes(answer, "invalidReason").Str}, nil
+	}
+	return Verdict{}, c.unreadable(status)
+}
+
+// Settle puts a payment on chain. An error means that the outcome is unknown;
+// a request that surely had no effect gives a receipt that says so.
+func (c *Client) Settle(ctx context.Context, request Request) (*protocol.Receipt, error) {
+	status, answer, err := c.send(ctx, c.settle, request.body())
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+		return &protocol.Receipt{ErrorReason: ReasonUnavailable}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	switch success := gjson.GetBytes(answer, "success").Type; {
+	case (success == gjson.False || success == gjson.True && status/100 == 2) && gjson.ValidBytes(answer):
+		return protocol.ParseReceipt(answer), nil
+	case status == http.StatusUnauthorized || status == http.StatusForbidden || status == http.StatusTooManyRequests:
+		return &protocol.Receipt{ErrorReason: ReasonUnavailable}, nil
+	}
+	return nil, c.unreadable(status)
+}
+
+func (r Request) body() []byte {
+	return slices.Concat([]byte(`{"x402Version":2,"paymentPayload":`), r.Payment, []byte(`,"paymentRequirements":`), r.Requirements, []byte(`}`))
+}
+
+func (c *Client) send(ctx context.Context, to endpoint, body []byte) (status int, answer []byte, err error) {
+	ctx, cancel := context.WithTimeout(ctx, to.timeout)
+	defer cancel()
+	request := to.template.WithContext(ctx)
+	if body != nil {
+		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+		request.Body, _ = request.GetBody()
+		request.ContentLength = int64(len(body))
+	}
+	if c.authorize != nil {
+		request = request.Clone(ctx)
+		if err := c.authorize(request); err != nil {
+			return 0, nil, fault.Unauthorized.New("credentials for the facilitator %s: %w", c, err)
+		}
+	}
+	response, err := c.transport.RoundTrip(request)
+	if err == nil {
+		defer response.Body.Close()
+		answer, err = io.ReadAll(io.LimitReader(response.Body, protocol.MaxChallengeBytes))
+	}
+	if err != nil {
+		return 0, nil, fault.Unreachable.New("the facilitator %s did not answer: %w", c, err)
+	}
+	return response.StatusCode, answer, nil
+}
+
+// unreadable leaves the body out, as it may echo a credential or a signature.
+func (c *Client) unreadable(status int) error {
+	if status == http.StatusUnauthorized || status == http.StatusForbidden {
+		return fault.Unauthorized.New("the facilitator %s wants other credentials (HTTP %d)", c, status)
+	}
+	return fault.BadReply.New("%s did not answer as a facilitator does (HTTP %d)", c, status)
+}

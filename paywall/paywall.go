@@ -1,0 +1,90 @@
+// Package paywall charges for MCP tools with x402. It wraps any handler of raw
+// tools/call parameters and results, and never touches the transport.
+//
+// Start with New, price each tool once with Wall.Tool, and answer its calls
+// with Tool.Call. Package mcpgo does that for an mcp-go server, package
+// facilitator reaches the chain, and package sqlstore survives a restart.
+//
+// One payment runs a handler once; a handler that fails is not paid for; and
+// content leaves only when it has been paid for.
+package paywall
+
+import (
+	"context"
+	"log/slog"
+
+	"x402.example/x402/fault"
+	"x402.example/x402/paywall/facilitator"
+	"x402.example/x402/protocol"
+	"x402.example/x402/wallet"
+)
+
+// Facilitator checks payments and puts them on chain. See package facilitator.
+type Facilitator interface {
+	Supported(ctx context.Context) (facilitator.Supported, error)
+	Verify(ctx context.Context, request facilitator.Request) (facilitator.Verdict, error)
+	// Settle returns an error only if the outcome is unknown.
+	Settle(ctx context.Context, request facilitator.Request) (*protocol.Receipt, error)
+	// String tells facilitators apart, in messages and in a store that several share.
+	String() string
+}
+
+// Config is what the tools of one seller share. Only Facilitator is required.
+type Config struct {
+	Facilitator Facilitator
+	// Store remembers which payments have been used: in memory, unless set.
+	Store Store
+	// Logger receives the events, at level Info, and trouble, at Warn and above.
+	Logger *slog.Logger
+	Hooks  Hooks
+	// SignIn, if set, lets a payer use a tool again without paying.
+	SignIn *SignIn
+	// Authorizer signs the captures and voids of AuthCapture prices. It needs no
+	// funds, and may be left out with a facilitator that offers to sign them.
+	Authorizer wallet.Account
+	// Assets are tokens that prices may name, besides the known stablecoins.
+	Assets protocol.Assets
+}
+
+// Wall sells tools. It is safe for concurrent use.
+type Wall struct {
+	config    Config
+	log       *slog.Logger
+	supported facilitator.Supported
+	// collector is nil unless the store is a Journal.
+	collector *collector
+}
+
+// New asks the facilitator what it supports. If the store is a Journal, the
+// wall also starts to settle what is owed there, and goes on until Close.
+func New(ctx context.Context, config Config) (*Wall, error) {
+	if config.Facilitator == nil {
+		return nil, fault.Usage.New("a paywall needs a facilitator")
+	}
+	if s := config.SignIn; s != nil && (s.URL == nil || s.For <= 0) {
+		return nil, fault.Usage.New("sign-in needs the server's URL and a length of time")
+	}
+	if config.Store == nil {
+		config.Store = &MemoryStore{}
+	}
+	w := &Wall{config: config, log: config.Logger}
+	if w.log == nil {
+		w.log = slog.New(slog.DiscardHandler)
+	}
+	var err error
+	if w.supported, err = config.Facilitator.Supported(ctx); err != nil {
+		return nil, err
+	}
+	if journal, ok := config.Store.(Journal); ok {
+		w.collector = startCollector(w, journal)
+	}
+	return w, nil
+}
+
+// Close settles the charges that are due, for as long as ctx allows. Those that
+// are left stay in the journal. Call it once the calls under way have returned.
+func (w *Wall) Close(ctx context.Context) {
+	if w.collector != nil {
+		w.collector.close(ctx)
+	}
+}

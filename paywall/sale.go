@@ -1,0 +1,173 @@
+package paywall
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"log/slog"
+	"math/big"
+	"sync/atomic"
+	"time"
+
+	"x402.example/x402/paywall/facilitator"
+	"x402.example/x402/protocol"
+)
+
+// sale is one call that came with a payment.
+type sale struct {
+	tool *Tool
+	payment
+	params json.RawMessage
+	// asSigned is the payment as the facilitator verified it.
+	asSigned facilitator.Request
+	// claims are the keys that this call has won, and frees if it comes to nothing.
+	claims []Key
+	// charge is what the handler asked for, if it did.
+	charge atomic.Pointer[protocol.USD]
+	// debt is what would be left to do if the process died now.
+	debt *lease
+}
+
+type saleKey struct{}
+
+// Charge sets what a call to a metered tool costs. Call it from the handler, with
+// the handler's context; the last call counts, and with none the whole price is charged.
+// A charge is cut down to the price, and to what the token can express.
+func Charge(ctx context.Context, amount protocol.USD) {
+	if s, ok := ctx.Value(saleKey{}).(*sale); ok {
+		s.charge.Store(&amount)
+	}
+}
+
+// Payer tells a handler who is paying, or has signed in. It is empty for a call that a hook let through.
+func Payer(ctx context.Context) protocol.Address {
+	if s, ok := ctx.Value(saleKey{}).(*sale); ok {
+		return s.Payer
+	}
+	return ""
+}
+
+func (s *sale) make(ctx context.Context, handler Handler) (json.RawMessage, error) {
+	// Verifying comes first, so that a forgery can neither take a payer's claim nor fill the store.
+	if refusal := s.verify(ctx); refusal != "" {
+		return s.tool.reject(ctx, refusal), nil
+	}
+	ctx = context.WithoutCancel(ctx)
+	if refusal := s.claim(ctx); refusal != "" {
+		s.release(ctx)
+		return s.tool.reject(ctx, refusal), nil
+	}
+	if s.offer.escrowed() {
+		return s.makeInEscrow(ctx, handler)
+	}
+	result, failure := s.work(ctx, handler)
+	if failure != nil {
+		s.release(ctx)
+		s.cancel(ctx, *failure)
+		return result, failure.Err
+	}
+	amount, request := s.amount(), s.asSigned
+	if s.offer.metered() {
+		request.Requirements = s.offer.lowered(amount)
+		if s.owe(ctx, Debt{Request: request, Amount: amount.String(), Expires: s.Expires}) && s.offer.deferred {
+			return s.deliverOnCredit(ctx, result, amount, &protocol.Receipt{}), nil
+		}
+	}
+	receipt := s.tool.wall.settle(ctx, request)
+	if !receipt.Success {
+		return s.withhold(ctx, receipt), nil
+	}
+	s.debt.clear(ctx)
+	return s.deliver(ctx, result, amount, receipt, false), nil
+}
+
+func (s *sale) verify(ctx context.Context) (refusal string) {
+	s.asSigned = s.tool.request(&s.payment, s.payload, s.offer.Raw)
+	verdict, err := s.tool.wall.config.Facilitator.Verify(ctx, s.asSigned)
+	switch {
+	case s.tool.wall.warn(ctx, "verifying a payment", err):
+		return facilitator.ReasonUnavailable
+	case !verdict.Valid:
+		return cmp.Or(verdict.Reason, ReasonInvalidPayload)
+	}
+	return ""
+}
+
+// claim takes the payment for this call alone, and binds its id to the tool and offer.
+func (s *sale) claim(ctx context.Context) (refusal string) {
+	switch _, won, err := s.take(ctx, newKey("payment", s.Key), 0); {
+	case err != nil:
+		return ReasonUnavailable
+	case !won:
+		return ReasonAlreadyUsed
+	case !time.Now().Before(s.Expires): // then so has any earlier claim to it
+		return ReasonExpired
+	case s.id == "":
+		return ""
+	}
+	purchase := newKey(s.tool.listing.Name, string(encode(s.offer.wire)))
+	mark := binary.BigEndian.Uint32(purchase[:])
+	switch held, _, err := s.take(ctx, newKey("id", s.id), mark); {
+	case err != nil:
+		return ReasonUnavailable
+	case held != mark:
+		return ReasonIDConflict
+	}
+	return ""
+}
+
+func (s *sale) take(ctx context.Context, key Key, mark uint32) (held uint32, won bool, err error) {
+	held, won, err = s.tool.wall.config.Store.Claim(ctx, key, mark, s.Expires)
+	if !s.tool.wall.warn(ctx, "claiming a payment", err) && won {
+		s.claims = append(s.claims, key)
+	}
+	return held, won, err
+}
+
+// release lets the payer try again with the same payment and id.
+func (s *sale) release(ctx context.Context) {
+	for _, key := range s.claims {
+		s.tool.wall.warn(ctx, "freeing a claim", s.tool.wall.config.Store.Release(ctx, key))
+	}
+}
+
+// work runs the handler, for as long as the payment lives.
+func (s *sale) work(ctx context.Context, handler Handler) (json.RawMessage, *Cancellation) {
+	ctx, cancel := context.WithDeadline(context.WithValue(ctx, saleKey{}, s), s.Expires)
+	defer cancel()
+	result, err := run(ctx, handler, s.params)
+	switch {
+	case err != nil:
+		return nil, &Cancellation{Reason: HandlerRaised, Err: err}
+	case !delivers(result):
+		return result, &Cancellation{Reason: HandlerFailed}
+	}
+	return result, nil
+}
+
+// amount is what the call costs, in atomic units.
+func (s *sale) amount() *big.Int {
+	if charge := s.charge.Load(); charge != nil && s.offer.metered() {
+		if amount, _ := s.offer.asset.Atomic(max(0, *charge)); amount.Cmp(s.offer.Amount) < 0 {
+			return amount
+		}
+	}
+	return s.offer.Amount
+}
+
+// lowered is the offer with a metered charge in place of its ceiling.
+func (o *offer) lowered(amount *big.Int) json.RawMessage {
+	wire := o.wire
+	wire.Amount = amount.String()
+	return encode(wire)
+}
+
+func (s *sale) cancel(ctx context.Context, why Cancellation) {
+	why.Payer = s.Payer
+	s.tool.event(ctx, EventCanceled, slog.String("reason", string(why.Reason)), slog.String("payer", string(s.Payer)))
+	if hook := s.tool.wall.config.Hooks.OnCanceled; hook != nil {
+		err := guard(func() error { hook(ctx, s.tool.describe(s.params), why); return nil })
+		s.tool.wall.warn(ctx, "the OnCanceled hook", err)
+	}
+}

@@ -1,0 +1,84 @@
+package paywall
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"net/url"
+	"slices"
+	"time"
+
+	"x402.example/x402/protocol"
+	"x402.example/x402/siwx"
+)
+
+// SignIn lets an address that has paid for a tool call it again, free, by proving who it is.
+type SignIn struct {
+	// URL is where callers reach the server. A proof that was made for any other origin is refused.
+	URL *url.URL
+	// For is how long after a payment that lasts.
+	For time.Duration
+}
+
+func (t *Tool) inviteSignIn(now time.Time) json.RawMessage {
+	var networks []protocol.Network
+	for _, o := range t.offers {
+		if !slices.Contains(networks, o.Network) {
+			networks = append(networks, o.Network)
+		}
+	}
+	return siwx.NewChallenge(t.wall.config.SignIn.URL, "Sign in to use what you have paid for.", networks, now).Extension()
+}
+
+// accessKey has the network and payee in it, so that play money opens no door in a store that others share.
+func (t *Tool) accessKey(o *offer, payer protocol.Address) Key {
+	return newKey("access", t.wall.config.SignIn.URL.String(), t.listing.Name, o.wire.Network, string(o.PayTo), string(payer))
+}
+
+// admit remembers a payer, from now.
+func (t *Tool) admit(ctx context.Context, o *offer, payer protocol.Address) {
+	store, key := t.wall.config.Store, t.accessKey(o, payer)
+	err := store.Release(ctx, key)
+	if err == nil {
+		_, _, err = store.Claim(ctx, key, 0, time.Now().Add(t.wall.config.SignIn.For))
+	}
+	t.wall.warn(ctx, "remembering a payer", err)
+}
+
+func (t *Tool) signIn(ctx context.Context, encoded string, params json.RawMessage, handler Handler) (json.RawMessage, error) {
+	proof, err := siwx.Decode(encoded)
+	if err == nil {
+		err = proof.Verify(t.wall.config.SignIn.URL, time.Now())
+	}
+	if err != nil {
+		return t.reject(ctx, ReasonSignInRefused+": "+err.Error()), nil
+	}
+	paid, err := t.hasPaid(ctx, proof.Address)
+	if err == nil && !paid {
+		t.event(ctx, EventRequired)
+		return t.PaymentRequired(), nil
+	}
+	fresh := false
+	if err == nil { // only a payer's nonces are kept, so strangers cannot fill the store
+		_, fresh, err = t.wall.config.Store.Claim(ctx, newKey("nonce", string(proof.Address), proof.Nonce), 0, time.Now().Add(siwx.MaxAge))
+	}
+	switch {
+	case t.wall.warn(ctx, "signing a payer in", err):
+		return t.reject(ctx, ReasonUnavailable), nil
+	case !fresh:
+		return t.reject(ctx, ReasonSignInRefused+": the proof has been used"), nil
+	}
+	t.event(ctx, EventPassThrough, slog.String("reason", "signed_in"), slog.String("payer", string(proof.Address)))
+	visit := &sale{}
+	visit.Payer = proof.Address
+	return run(context.WithValue(ctx, saleKey{}, visit), handler, params)
+}
+
+func (t *Tool) hasPaid(ctx context.Context, payer protocol.Address) (bool, error) {
+	for _, o := range t.offers {
+		if paid, err := t.wall.config.Store.Held(ctx, t.accessKey(o, payer)); paid || err != nil {
+			return paid, err
+		}
+	}
+	return false, nil
+}

@@ -1,0 +1,119 @@
+package paywall
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"x402.example/x402/fault"
+	"x402.example/x402/protocol"
+)
+
+// Listing puts a tool up for sale.
+type Listing struct {
+	Name        string
+	Description string
+	// Prices are the ways to pay, in the seller's order of preference.
+	Prices []Price
+	// Extensions are advertised with the prices: see PaymentIdentifier and BuilderCode.
+	Extensions protocol.Extensions
+}
+
+// Tool is a Listing that has been checked and compiled. It is safe for concurrent use.
+type Tool struct {
+	wall    *Wall
+	listing Listing
+	offers  []*offer
+	// extensions are the listing's and those that follow from its offers, but for sign-in, which changes with each call.
+	extensions protocol.Extensions
+	resource   json.RawMessage
+	// unpaid is the answer to a call with no payment, if that is the same every time.
+	unpaid json.RawMessage
+}
+
+const paymentRequired = "Payment required"
+
+// Tool checks a listing and compiles it.
+func (w *Wall) Tool(ctx context.Context, listing Listing) (*Tool, error) {
+	t := &Tool{wall: w, listing: listing, extensions: protocol.Extensions{}}
+	if err := t.compile(ctx); err != nil {
+		return nil, fault.Usage.New("the price of %.80q: %w", listing.Name, err).WithHint("%s", fault.Of(err).Hint)
+	}
+	t.resource = encode(struct {
+		URL         string `json:"url"`
+		Description string `json:"description,omitempty"`
+		MIMEType    string `json:"mimeType"`
+	}{"mcp://tool/" + listing.Name, listing.Description, "application/json"})
+	if w.config.SignIn == nil && !slices.ContainsFunc(t.offers, (*offer).escrowed) {
+		t.unpaid = t.challenge(paymentRequired)
+	}
+	return t, nil
+}
+
+func (t *Tool) compile(ctx context.Context) error {
+	if n := len(t.listing.Prices); t.listing.Name == "" || n == 0 || n > protocol.MaxOffers {
+		return fault.Usage.New("a tool needs a name, and from 1 to %d prices", protocol.MaxOffers)
+	}
+	for _, price := range t.listing.Prices {
+		o, err := t.wall.compile(ctx, price)
+		if err != nil {
+			return err
+		}
+		if o.permit2 && !o.escrowed() && !o.asset.NoPermit && slices.Contains(t.wall.supported.Extensions, protocol.ExtGasPermit) {
+			t.extensions[protocol.ExtGasPermit] = json.RawMessage(gasPermit)
+		}
+		t.offers = append(t.offers, o)
+	}
+	maps.Copy(t.extensions, t.listing.Extensions)
+	return checkAdvertised(t.extensions)
+}
+
+// PaymentRequired is the result that tells a caller the price.
+func (t *Tool) PaymentRequired() json.RawMessage {
+	if t.unpaid != nil {
+		return slices.Clone(t.unpaid)
+	}
+	return t.challenge(paymentRequired)
+}
+
+func (t *Tool) challenge(reason string) json.RawMessage {
+	now := time.Now()
+	c := protocol.Challenge{Version: 2, Error: reason, Resource: t.resource, Accepts: t.accepts(now), Extensions: t.extensions}
+	if t.wall.config.SignIn != nil {
+		c.Extensions = maps.Clone(t.extensions)
+		c.Extensions[protocol.ExtSignIn] = t.inviteSignIn(now)
+	}
+	data := encode(c)
+	return errorResult(string(data), data)
+}
+
+func (t *Tool) accepts(now time.Time) []json.RawMessage {
+	accepts := make([]json.RawMessage, len(t.offers))
+	for i, o := range t.offers {
+		accepts[i] = o.at(now).Raw
+	}
+	return accepts
+}
+
+// MetaPrice is the key, in the _meta of a tool's entry in tools/list, of its price.
+const MetaPrice = "x402"
+
+// Advertisement is the value for MetaPrice: every offer, and the first again at the top level.
+// It is a hint; a payment answers a challenge.
+func (t *Tool) Advertisement() json.RawMessage {
+	accepts := t.accepts(time.Now())
+	out := newObject(0).add(`"paymentRequired"`, "true").add(`"accepts"`, string(encode(accepts)))
+	for key, value := range gjson.ParseBytes(accepts[0]).ForEach {
+		out = out.add(key.Raw, value.Raw)
+	}
+	return out.end()
+}
+
+// Advertise adds the price to the tool's entry in tools/list.
+func (t *Tool) Advertise(entry json.RawMessage) json.RawMessage {
+	return withMeta(entry, MetaPrice, t.Advertisement())
+}
