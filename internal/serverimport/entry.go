@@ -1,0 +1,168 @@
+package serverimport
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"unicode"
+
+	"github.com/tidwall/gjson"
+
+	"x402.example/x402/protocol"
+)
+
+const reasonDisabled = "it is disabled"
+
+// Entry is one server, in x402's own terms.
+type Entry struct {
+	// Name is the saved name, with dashes for whatever would need quoting.
+	Name string
+	// A server has either a URL or a Command.
+	URL     string
+	Headers map[string]string
+	Command []string
+	Env     map[string]string
+	// Skip, if set, says why the entry cannot be imported.
+	Skip string
+	// Notes tell what the user must still do, or what was left behind.
+	Notes []string
+
+	project string
+}
+
+func readEntry(name string, saved gjson.Result, project string) Entry {
+	fields := saved.Map()
+	e := Entry{Name: plain(name, "-", "._"), project: project}
+	command, args := strings.TrimSpace(fields["command"].Str), fields["args"].Array()
+	switch url := strings.TrimSpace(cmp.Or(fields["url"].Str, fields["serverUrl"].Str, fields["httpUrl"].Str)); {
+	case fields["disabled"].Bool() || fields["enabled"].Exists() && !fields["enabled"].Bool():
+		e.Skip = reasonDisabled
+	case strings.ContainsRune(name+saved.Raw, unicode.ReplacementChar):
+		e.Skip = "it has characters that are not UTF-8; save the file as UTF-8"
+	case e.Name == "":
+		e.Name, e.Skip = name, "its name has no letter or digit"
+	case url != "":
+		e.readRemote(url, fields)
+	case command != "":
+		e.readLocal(command, args, fields)
+	default:
+		e.Skip = "it has neither a url nor a command"
+	}
+	if e.Name != name {
+		e.note("it was called %q", name)
+	}
+	return e
+}
+
+func (e *Entry) readRemote(url string, fields map[string]gjson.Result) {
+	e.URL, e.Headers = e.translate(url), e.translateAll(fields["headers"])
+	if _, err := protocol.ParseURL(e.URL); err != nil && !strings.Contains(e.URL, "${") {
+		e.Skip = err.Error()
+	}
+}
+
+func (e *Entry) readLocal(command string, args []gjson.Result, fields map[string]gjson.Result) {
+	e.Command = []string{e.translate(command)}
+	// Cursor takes a whole command line here. A path may have spaces of its own.
+	if words := strings.Fields(e.Command[0]); len(args) == 0 && len(words) > 1 && !strings.ContainsAny(words[0], `/\`) {
+		if e.Command = words; strings.ContainsAny(command, `"'`) {
+			e.Skip = `its command is a whole line with quotes; move the arguments to "args"`
+		}
+	}
+	for _, arg := range args {
+		e.Command = append(e.Command, e.translate(arg.String()))
+	}
+	if runsX402(e.Command) {
+		e.Skip = "it runs x402 itself"
+	}
+	e.Env = e.translateAll(fields["env"])
+	for _, name := range slices.Sorted(maps.Keys(e.Env)) {
+		upper := strings.ToUpper(name)
+		if strings.HasPrefix(upper, "X402_") {
+			delete(e.Env, name)
+			e.note("%s is left out, since no server is given x402's variables", name)
+		} else if (strings.Contains(upper, "PRIVATE_KEY") || strings.Contains(upper, "MNEMONIC")) && !strings.Contains(e.Env[name], "${") {
+			e.Env[name] = "${" + name + "}"
+			e.note("the key in %s is not copied: set that variable when you run x402", name)
+		}
+	}
+	for _, setting := range []string{"cwd", "envFile"} {
+		if fields[setting].Str != "" {
+			e.note("its %s is left out: x402 starts it in the current folder, with the variables in its env", setting)
+		}
+	}
+}
+
+// runsX402 sees through wrappers such as `cmd /c`, `env` and `go run`.
+func runsX402(command []string) bool {
+	for i, word := range command {
+		program, _, _ := strings.Cut(strings.ToLower(word[strings.LastIndexAny(word, `/\`)+1:]), "@")
+		if strings.TrimSuffix(program, ".exe") == "x402" && (i == 0 || slices.Contains(command[i:], "proxy") || slices.Contains(command[i:], "serve")) {
+			return true
+		}
+		if strings.Contains(word, "x402 proxy ") {
+			return true
+		}
+	}
+	return false
+}
+
+func (e *Entry) translateAll(object gjson.Result) map[string]string {
+	var values map[string]string
+	for name, value := range object.ForEach {
+		if name.Str == "" || value.Type == gjson.Null {
+			continue
+		}
+		if values == nil {
+			values = map[string]string{}
+		}
+		values[name.Str] = e.translate(value.String())
+	}
+	return values
+}
+
+var variable = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{[^}]*\}`) })
+
+// translate rewrites an editor's variables. Those of the environment stay references, so that no secret is copied.
+func (e *Entry) translate(s string) string {
+	return variable().ReplaceAllStringFunc(s, func(reference string) string {
+		name := reference[2 : len(reference)-1]
+		kind, rest, qualified := strings.Cut(name, ":")
+		home, _ := os.UserHomeDir() // empty if there is none
+		switch value, builtIn := map[string]string{
+			"userHome": home, "pathSeparator": string(filepath.Separator), "/": string(filepath.Separator),
+			"workspaceFolder": e.project, "workspaceRoot": e.project, "workspaceFolderBasename": e.project[strings.LastIndexAny(e.project, `/\`)+1:],
+		}[name]; {
+		case value != "":
+			return value
+		case kind == "env":
+			return "${" + rest + "}"
+		case kind == "input":
+			name = strings.ToUpper(plain(rest, "_", ""))
+			e.note("the editor asks you for %q: set the variable %s when you run x402", rest, name)
+			return "${" + name + "}"
+		case builtIn || qualified && !strings.HasPrefix(rest, "-"): // ${NAME:-default} is the environment's
+			e.Skip = fmt.Sprintf("only the editor knows what %s stands for", reference)
+		}
+		return reference
+	})
+}
+
+func (e *Entry) note(format string, args ...any) {
+	if note := fmt.Sprintf(format, args...); !slices.Contains(e.Notes, note) {
+		e.Notes = append(e.Notes, note)
+	}
+}
+
+// plain joins the runs of letters, digits and allowed characters in s.
+func plain(s, joint, allowed string) string {
+	return strings.Join(strings.FieldsFunc(s, func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(allowed, r)
+	}), joint)
+}
