@@ -30,9 +30,6 @@ var publicNodes = []public{
 	{"eip155:130", "https://mainnet.unichain.org", "ETH", 20},
 	{"eip155:143", "https://rpc.monad.xyz", "MON", 10},
 	{"eip155:10143", "https://testnet-rpc.monad.xyz", "MON", 10},
-	{network: protocol.SolanaMainnet, url: "https://api.mainnet-beta.solana.com"},
-	{network: protocol.SolanaDevnet, url: "https://api.devnet.solana.com"},
-	{network: protocol.SolanaTestnet, url: "https://api.testnet.solana.com"},
 	{"eip155:480", "https://worldchain-mainnet.g.alchemy.com/public", "ETH", 10},
 	{"eip155:57073", "https://rpc-gel.inkonchain.com", "ETH", 20},
 	{"eip155:59144", "https://rpc.linea.build", "ETH", 20},
@@ -40,6 +37,9 @@ var publicNodes = []public{
 	{"eip155:4326", "https://mainnet.megaeth.com/rpc", "ETH", 20},
 	{"eip155:988", "https://rpc.stable.xyz", "USDT0", 10},
 	{"eip155:14", "https://flare-api.flare.network/ext/C/rpc", "FLR", 5},
+	{network: protocol.SolanaMainnet, url: "https://api.mainnet-beta.solana.com"},
+	{network: protocol.SolanaDevnet, url: "https://api.devnet.solana.com"},
+	{network: protocol.SolanaTestnet, url: "https://api.testnet.solana.com"},
 }
 
 func publicNode(network protocol.Network) public {

@@ -35,11 +35,11 @@ type node struct {
 	network    protocol.Network
 	url        *url.URL
 	identified atomic.Bool
-	// batchLimit is the size to which the node's refusals have cut batches, or 0.
+	// batchLimit is a size of batch that the node took after refusing a larger one, or 0.
 	batchLimit atomic.Int64
 }
 
-// request is one call. Its answer is decoded into result, which a null leaves as it is.
+// request is one call. Its answer is decoded into result.
 type request struct {
 	method string
 	params []any
@@ -85,8 +85,9 @@ func (n *node) batch(ctx context.Context, requests []*request) (first error) {
 
 // work empties the queue, waiting while the node is busy and halving batches that it refuses.
 func (n *node) work(ctx context.Context, queue []*request) {
+	limit, refusedSize := int(cmp.Or(n.batchLimit.Load(), maxBatch)), false
 	for retries := 0; len(queue) > 0; {
-		size := min(len(queue), int(cmp.Or(n.batchLimit.Load(), maxBatch)))
+		size := min(len(queue), limit)
 		again, err := n.exchange(ctx, queue[:size])
 		if len(again) < size {
 			retries = 0
@@ -94,19 +95,21 @@ func (n *node) work(ctx context.Context, queue []*request) {
 		queue = queue[size-len(again):]
 		copy(queue, again)
 		if err == nil {
+			if refusedSize {
+				n.batchLimit.Store(int64(limit))
+			}
 			continue
 		}
 		refused, ok := errors.AsType[*refusal](err)
 		switch {
 		case ok && refused.passing() && retries < maxRetries:
 			if retries > 0 && size > 1 {
-				n.batchLimit.Store(int64(size / 2)) // a batch above the node's allowance would never pass
+				limit = size / 2 // a batch above the node's allowance would never pass
 			}
 			err = pause(ctx, min(max(firstPause<<retries, refused.retryAfter), maxPause))
 			retries++
 		case ok && !refused.passing() && size > 1:
-			n.batchLimit.Store(int64(size / 2))
-			err = nil
+			limit, refusedSize, err = size/2, true, nil
 		}
 		if err != nil {
 			for _, r := range queue {

@@ -1,0 +1,267 @@
+package scheme
+
+import (
+	"errors"
+	"fmt"
+	"math/big"
+	"net/http"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"x402.example/x402/chain"
+	"x402.example/x402/fault"
+	"x402.example/x402/protocol"
+)
+
+// newClaim signs an offer, and gives the claim that would be recorded.
+func newClaim(t *testing.T, scheme, extra string) *matter {
+	t.Helper()
+	quote := quoteOf(t, scheme, extra)
+	signed := signQuote(t, nil, quote, nil)
+	m := &matter{Claim: Claim{Quote: quote, Evidence: signed.Evidence, Signed: signedAt, Expires: signed.Expires}}
+	m.evidence, _ = m.Claim.evidence()
+	return m
+}
+
+func (m *matter) naming(tx string) Claim {
+	claim := m.Claim
+	claim.Transaction = tx
+	return claim
+}
+
+func (f *fakeEVM) takeTokenNonce(block int, m *matter, name string) string {
+	f.set(block, tokenNonces{}.view(m, nil).Call, chain.Int(1))
+	return f.mine(block, m.Quote.Token, nil, event(m.Quote.Token, name+"(address,bytes32)", nil, chain.Addr(m.Quote.Payer), m.Nonce))
+}
+
+func (f *fakeEVM) takePermit2Nonce(block int, m *matter) (mask word) {
+	mask = chain.Uint(new(big.Int).Lsh(big.NewInt(1), uint(m.Nonce[31])))
+	f.set(block, permit2Nonces{}.view(m, nil).Call, mask)
+	return mask
+}
+
+func (f *fakeEVM) invalidate(block int, m *matter) {
+	data := []word{nonceWord(m.Nonce), f.takePermit2Nonce(block, m)}
+	f.mine(block, Permit2, nil, event(Permit2, "UnorderedNonceInvalidation(address,uint256,uint256)", data, chain.Addr(m.Quote.Payer)))
+}
+
+// uptoCall uses a nonce, and gives the input and the event of the proxy's settle.
+func (f *fakeEVM) uptoCall(block int, m *matter, amount int64) ([]byte, chain.Log) {
+	f.takePermit2Nonce(block, m)
+	q := m.Quote
+	call := chain.Call{
+		Function: "settle(((address,uint256),uint256,uint256),uint256,address,(address,address,uint256),bytes)",
+		Args:     []word{chain.Addr(q.Token), chain.Uint(q.Amount), m.Nonce, {}, chain.Int(amount), chain.Addr(q.Payer), chain.Addr(q.PayTo)},
+	}
+	return call.Data(), event(q.Token, "Transfer(address,address,uint256)", []word{chain.Int(amount)}, chain.Addr(q.Payer), chain.Addr(q.PayTo))
+}
+
+func (f *fakeEVM) settleUpto(block int, m *matter, amount int64) string {
+	data, transfer := f.uptoCall(block, m, amount)
+	return f.mine(block, uptoProxy, data, transfer)
+}
+
+func TestAnUnusedSignatureExpiresOnlyAtDepth(t *testing.T) {
+	t.Parallel()
+	for _, offer := range everyMethod {
+		f, m := newFakeEVM(t), newClaim(t, offer.scheme, offer.extra)
+		last := expiresIn + depth
+		if m.Quote.NeedsAllowance {
+			last++ // Permit2 still takes it in the second of its deadline
+		}
+		f.want(t, signedIn+1, m.Claim, Finding{Fate: Live})
+		f.want(t, last-1, m.naming(randomWord().Hex()), Finding{Fate: Live})
+		f.want(t, last, m.naming("not a hash"), Finding{Fate: Expired})
+		f.want(t, signedIn+5*blocksADay, m.Claim, Finding{Fate: Expired})
+	}
+}
+
+func TestUsedAndCancelledAreToldApart(t *testing.T) {
+	t.Parallel()
+	f, used, cancelled := newFakeEVM(t), newClaim(t, "exact", ""), newClaim(t, "exact", "")
+	f.logSpan = 50
+	tx := f.takeTokenNonce(signedIn+5, used, "AuthorizationUsed")
+	other := f.takeTokenNonce(signedIn+5, cancelled, "AuthorizationCanceled")
+	f.want(t, signedIn+5, used.Claim, Finding{Fate: Used, Transaction: tx})
+	f.want(t, signedIn+5, used.naming(other), Finding{Fate: Used, Transaction: tx})
+	f.want(t, signedIn+5+depth-1, cancelled.Claim, Finding{})
+	f.want(t, signedIn+5+depth, cancelled.naming(tx), Finding{Fate: Cancelled})
+	f.want(t, signedIn+5*blocksADay, used.Claim, Finding{Fate: Used, Transaction: tx})
+	f.want(t, signedIn+5*blocksADay, cancelled.Claim, Finding{Fate: Cancelled})
+
+	f.logSpan = 0
+	f.want(t, signedIn+5, used.naming(tx), Finding{Fate: Used, Transaction: tx})
+	if got, err := f.check(t, signedIn+blocksADay, cancelled.Claim); got[0].Fate != Unknown || err == nil {
+		t.Errorf("with no events to be had: %+v, %v", got, err)
+	}
+}
+
+func TestAPaymentSignedByAFastClockIsFound(t *testing.T) {
+	t.Parallel()
+	f, m := newFakeEVM(t), newClaim(t, "exact", "")
+	tx := f.takeTokenNonce(signedIn-250, m, "AuthorizationUsed")
+	f.want(t, signedIn-240, m.Claim, Finding{Fate: Used, Transaction: tx})
+	f.want(t, signedIn+blocksADay, m.Claim, Finding{Fate: Used, Transaction: tx})
+}
+
+func TestALaggingNodeReleasesNothing(t *testing.T) {
+	t.Parallel()
+	f, m := newFakeEVM(t), newClaim(t, "exact", "")
+	tx := f.takeTokenNonce(expiresIn-1, m, "AuthorizationUsed")
+
+	f.stateLag = 30 // its newest state is from before the payment, though the head is past the expiry
+	if got, err := f.check(t, expiresIn+20, m.Claim); got[0].Fate != Unknown || err == nil {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	f.stateLag, f.logLag = 0, 30
+	f.want(t, expiresIn+20, m.Claim, Finding{})
+	f.want(t, expiresIn+40, m.Claim, Finding{Fate: Used, Transaction: tx})
+
+	f.logs = nil // an event that never shows: in the end it counts in full
+	f.want(t, expiresIn+1000, m.Claim, Finding{})
+	f.want(t, expiresIn+2000, m.Claim, Finding{Fate: Used})
+}
+
+func TestNoAnswerIsNoFinding(t *testing.T) {
+	t.Parallel()
+	for name, spoil := range map[string]func(*fakeEVM, *matter){
+		"dead": func(f *fakeEVM, _ *matter) {
+			f.trouble = func(http.ResponseWriter, int) bool { panic(http.ErrAbortHandler) }
+		},
+		"another chain": func(f *fakeEVM, _ *matter) {
+			f.trouble = func(w http.ResponseWriter, trip int) bool {
+				if trip == 1 {
+					fmt.Fprint(w, `{"id":1,"result":"0x1"}`)
+				}
+				return trip == 1
+			}
+		},
+		"an empty answer": func(f *fakeEVM, m *matter) {
+			f.set(0, tokenNonces{}.view(m, nil).Call)
+			f.set(0, permit2Nonces{}.view(m, nil).Call)
+		},
+	} {
+		for _, offer := range everyMethod {
+			f, m := newFakeEVM(t), newClaim(t, offer.scheme, offer.extra)
+			spoil(f, m)
+			if got, err := f.check(t, signedIn+blocksADay, m.Claim); got[0].Fate != Unknown || !errors.Is(err, fault.Chain) {
+				t.Errorf("%s, %s: got %+v, %v", name, m.Quote.Method, got, err)
+			}
+		}
+	}
+}
+
+func TestADamagedRecordSpoilsOnlyItself(t *testing.T) {
+	t.Parallel()
+	f, m := newFakeEVM(t), newClaim(t, "exact", "")
+	damaged := m.Claim
+	damaged.Evidence = []byte("{}")
+	if got, err := f.check(t, signedIn+blocksADay, damaged, m.Claim); got[0].Fate != Unknown || got[1].Fate != Expired || !errors.Is(err, fault.Ledger) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestAThousandClaimsTakeFewRequests(t *testing.T) {
+	t.Parallel()
+	f := newFakeEVM(t)
+	f.trouble = func(w http.ResponseWriter, trip int) bool {
+		if trip == 6 {
+			w.WriteHeader(http.StatusTooManyRequests)
+		}
+		return trip == 6
+	}
+	claims, want := make([]Claim, 1000), make([]Finding, 1000)
+	for i := range claims {
+		m, earlier := newClaim(t, "exact", ""), 100*i // over more than two days
+		m.Signed, m.Expires = m.Signed.Add(-2*time.Second*time.Duration(earlier)), m.Expires.Add(-2*time.Second*time.Duration(earlier))
+		if claims[i], want[i] = m.Claim, (Finding{Fate: Expired}); i%2 == 0 {
+			want[i] = Finding{Fate: Used, Transaction: f.takeTokenNonce(signedIn-earlier+3, m, "AuthorizationUsed")}
+		}
+	}
+	got, err := f.check(t, signedIn+blocksADay, claims...)
+	if err != nil || !slices.EqualFunc(got, want, same) || f.trips > 22 {
+		t.Errorf("right: %t, in %d round trips: %v", slices.EqualFunc(got, want, same), f.trips, err)
+	}
+}
+
+func TestAMeteredChargeComesFromItsOwnTransaction(t *testing.T) {
+	t.Parallel()
+	f, part, whole := newFakeEVM(t), newClaim(t, "upto", uptoExtra), newClaim(t, "upto", uptoExtra)
+	// The cheap settlement carries the dear one's nonce as trailing bytes, and the seller names it for both.
+	data, transfer := f.uptoCall(signedIn+2, part, 7)
+	cheap := f.mine(signedIn+2, uptoProxy, append(data, whole.Nonce[:]...), transfer)
+	dear := f.settleUpto(signedIn+3, whole, 10_000)
+
+	f.want(t, signedIn+2+depth-1, part.naming(cheap), Finding{Transaction: cheap})
+	f.want(t, signedIn+3, whole.naming(cheap), Finding{Fate: Used, Transaction: dear})
+	for _, head := range []int{signedIn + 2 + depth, signedIn + 5*blocksADay} {
+		f.want(t, head, part.Claim, charged(cheap, 7))
+		f.want(t, head, part.naming(dear), charged(cheap, 7))
+		f.want(t, head, whole.naming(cheap), Finding{Fate: Used, Transaction: dear})
+	}
+}
+
+func TestAMeteredChargeThatCannotBeProvedCountsInFull(t *testing.T) {
+	t.Parallel()
+	f := newFakeEVM(t)
+	a, b, hidden := newClaim(t, "upto", uptoExtra), newClaim(t, "upto", uptoExtra), newClaim(t, "upto", uptoExtra)
+	dataA, transferA := f.uptoCall(signedIn+2, a, 1)
+	dataB, transferB := f.uptoCall(signedIn+2, b, 9000)
+	// Another contract is called just as the proxy would be, and settles both.
+	both := f.mine(signedIn+2, third, slices.Concat(dataA, dataB), transferA, transferB)
+	f.want(t, signedIn+50, a.Claim, Finding{Fate: Used, Transaction: both})
+	f.want(t, signedIn+50, b.naming(both), Finding{Fate: Used, Transaction: both})
+
+	_, transfer := f.uptoCall(signedIn+3, hidden, 9000)
+	f.mine(signedIn+3, third, nil, transfer)
+	f.invalidate(signedIn+4, hidden)
+	f.want(t, signedIn+50, hidden.Claim, Finding{})
+	f.want(t, signedIn+blocksADay, hidden.Claim, Finding{Fate: Used})
+}
+
+func TestPermit2Cancellations(t *testing.T) {
+	t.Parallel()
+	f := newFakeEVM(t)
+	cancelled, late, unseen := newClaim(t, "upto", uptoExtra), newClaim(t, "upto", uptoExtra), newClaim(t, "upto", uptoExtra)
+	tx := f.settleUpto(signedIn+1, late, 500)
+	f.takePermit2Nonce(signedIn+1, unseen)
+	for _, m := range []*matter{cancelled, late, unseen} {
+		f.invalidate(signedIn+5, m)
+	}
+	f.want(t, signedIn+5+depth-1, cancelled.Claim, Finding{})
+	f.want(t, signedIn+5+depth, cancelled.Claim, Finding{Fate: Cancelled})
+	f.want(t, signedIn+5*blocksADay, cancelled.Claim, Finding{Fate: Cancelled})
+	f.want(t, signedIn+50, late.Claim, charged(tx, 500))
+	f.want(t, signedIn+50, unseen.Claim, Finding{})
+}
+
+func TestEscrowCountsUntilNothingIsCapturable(t *testing.T) {
+	t.Parallel()
+	for _, extra := range []string{escrowExtra, escrowExtra + "," + permit2Extra} {
+		f := newFakeEVM(t)
+		part, voided, cancelled := newClaim(t, "auth-capture", extra), newClaim(t, "auth-capture", extra), newClaim(t, "auth-capture", extra)
+		state := func(block int, m *matter, held, captured int64) string {
+			f.set(block, m.Hold.state(protocol.BaseSepolia, nil).Call, chain.Int(1), chain.Int(held), chain.Int(captured))
+			return f.mine(block, m.Hold.Escrow, nil, chain.Log{Address: m.Hold.Escrow.EVM(), Topics: []word{common.MaxHash, m.Hold.Hash(protocol.BaseSepolia)}})
+		}
+		for _, m := range []*matter{part, voided, cancelled} {
+			f.set(signedIn+1, tokenNonces{}.view(m, nil).Call, chain.Int(1))
+			f.takePermit2Nonce(signedIn+1, m)
+		}
+		tx, voidedTx := state(signedIn+1, part, 10_000, 0), state(signedIn+1, voided, 10_000, 0)
+		state(signedIn+20, part, 7000, 3000)
+		state(signedIn+blocksADay, part, 0, 3000)
+		state(signedIn+2, voided, 0, 0)
+
+		for _, head := range []int{signedIn + 1, signedIn + 500, signedIn + blocksADay + depth - 1} {
+			f.want(t, head, part.Claim, Finding{Fate: Escrowed, Transaction: tx})
+		}
+		f.want(t, signedIn+blocksADay+depth, part.Claim, charged(tx, 3000))
+		f.want(t, signedIn+2+depth, voided.Claim, charged(voidedTx, 0))
+		f.want(t, signedIn+depth, cancelled.Claim, Finding{})
+		f.want(t, signedIn+1+depth, cancelled.Claim, Finding{Fate: Cancelled})
+	}
+}
