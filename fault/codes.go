@@ -42,6 +42,7 @@ var (
 	Paused            = Code{"paused", ExitRefused}
 	NoOffer           = Code{"no_payable_offer", ExitRefused}
 	InsufficientFunds = Code{"insufficient_funds", ExitRefused}
+	OverMaximum       = Code{"max_amount_exceeded", ExitRefused}
 	Insecure          = Code{"insecure_transport", ExitRefused}
 	SignInRefused     = Code{"sign_in_refused", ExitRefused}
 	Vetoed            = Code{"hook_vetoed", ExitRefused}

@@ -1,0 +1,100 @@
+package pay
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"x402.example/x402/budget"
+	"x402.example/x402/consent"
+	"x402.example/x402/fault"
+	"x402.example/x402/policy"
+)
+
+// agreed reports whether consent was given beforehand, so that nobody need be asked.
+func (b *buying) agreed(verdict policy.Verdict) bool {
+	return verdict == policy.Allowed || verdict == policy.NeedsConsent && b.Yes
+}
+
+// ask puts a request to a person, and stores the standing consent that they may give.
+func (b *buying) ask(ctx context.Context, verdict policy.Verdict, request consent.Request) error {
+	request.Scope, request.Arguments, request.Insisted = b.Scope, b.Arguments, verdict == policy.MustAsk
+	if request.Quote != nil {
+		request.Quote, request.Left = new(*request.Quote), b.out.Left
+		last, err := b.last(ctx)
+		if err != nil {
+			return err
+		}
+		if last != nil {
+			request.Last = &consent.Last{PayTo: last.PayTo, Price: last.Price}
+		}
+	}
+	ask := b.Consent
+	if ask == nil {
+		ask = b.payer.Consent
+	}
+	if ask == nil {
+		return b.nobody(request, "there is nobody to ask")
+	}
+	answer, err := ask(ctx, request)
+	_, coded := errors.AsType[*fault.Error](err)
+	switch {
+	case errors.Is(err, fault.NobodyToAsk):
+		return b.nobody(request, err.Error())
+	case coded || errors.Is(err, context.Canceled):
+		return err
+	case err != nil:
+		return fault.Declined.New("consent was refused: %w", err)
+	case answer == consent.Once:
+		return nil
+	case answer == consent.ForAnHour || answer == consent.Always:
+		return b.stand(ctx, request, answer)
+	}
+	return fault.Declined.New("declined: nothing was paid")
+}
+
+func (b *buying) last(ctx context.Context) (last *budget.Payment, err error) {
+	err = b.payer.Ledger.Look(ctx, func(v budget.View) error {
+		if p, found := v.Last(b.Scope); found {
+			last = &p
+		}
+		return nil
+	})
+	return last, err
+}
+
+func (b *buying) stand(ctx context.Context, request consent.Request, answer consent.Answer) error {
+	if request.Quote == nil {
+		return nil
+	}
+	now, err := b.payer.Ledger.Now(ctx)
+	if err != nil {
+		return err
+	}
+	for _, payee := range b.out.Quote.Payees() {
+		rule := policy.Rule{Effect: policy.Allow, Conditions: policy.Exactly(*b.out.Quote, payee, now)}
+		if answer == consent.ForAnHour {
+			rule.Expires = now.Add(time.Hour)
+		}
+		if _, err := AddRule(ctx, b.payer.Ledger, rule); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *buying) nobody(request consent.Request, why string) error {
+	what, allow := "signing in", policy.Conditions{Scope: b.Scope}
+	if q := request.Quote; q != nil {
+		what, allow.Network, allow.MaxAmount = "paying "+q.Price.String(), q.Network, &q.Price
+		if len(q.Splits) == 0 {
+			allow.PayTo = q.PayTo
+		}
+	}
+	if request.Insisted {
+		return fault.NobodyToAsk.New("a rule says that %s needs a person's answer, and %s", what, why).
+			WithHint("Run it at a terminal: --yes does not override an ask rule. See `x402 policy list`.")
+	}
+	return fault.NobodyToAsk.New("%s needs consent, and %s", what, why).
+		WithHint("Add --yes, or allow it from now on:\n  %s", fault.Command(append([]string{"policy", "allow"}, allow.Flags()...)...))
+}

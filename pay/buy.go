@@ -1,0 +1,199 @@
+package pay
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"time"
+
+	"x402.example/x402/budget"
+	"x402.example/x402/fault"
+	"x402.example/x402/protocol"
+)
+
+// buying is a purchase under way.
+type buying struct {
+	payer *Payer
+	Purchase
+	send    Transport
+	request string
+	turn    *budget.Turn
+	out     Outcome
+}
+
+// Buy makes a request, and pays for it if the server asks and the owner allows.
+// It signs at most one payment and sends it once. An error whose exit status is
+// fault.ExitPaid means that a payment went out and no good result came back.
+func (p *Payer) Buy(ctx context.Context, purchase Purchase, send Transport) (Outcome, error) {
+	started := time.Now()
+	b := &buying{payer: p, Purchase: purchase, send: send, request: purchase.digest()}
+	err := b.run(ctx)
+	b.finish(ctx, err)
+
+	status, more := "ok", []slog.Attr{slog.Duration("took", time.Since(started))}
+	if err != nil {
+		status, more = "error", append(more, slog.String("reason", fault.Of(err).Code.Error()))
+	}
+	if payment := b.out.Payment; payment != nil {
+		more = append(more, slog.String("payment", payment.ID), slog.String("amount", payment.Amount.Decimal()))
+	}
+	paid := b.out.Payment != nil && b.out.Payment.State != budget.Released && !b.out.Replayed
+	b.log(ctx, "x402."+b.transport()+".call", append([]slog.Attr{slog.String("status", status), slog.Bool("paid", paid)}, more...)...)
+	return b.out, err
+}
+
+// Authorize answers a challenge for a caller that sends the payment itself. It
+// checks, asks, signs and records as Buy does, and returns the encoded
+// protocol.Payment, which stays held until the chain says otherwise.
+func (p *Payer) Authorize(ctx context.Context, purchase Purchase, challenge *protocol.Challenge) (json.RawMessage, Outcome, error) {
+	if purchase.ID != "" || purchase.DryRun {
+		return nil, Outcome{}, fault.Usage.New("a payment that the caller sends itself can have no id and no dry run")
+	}
+	purchase.SignIn = nil
+	b := &buying{payer: p, Purchase: purchase, turn: p.Ledger.Separate(), out: Outcome{Challenge: challenge}}
+	attempt, err := b.authorize(ctx)
+	b.finish(ctx, err)
+	return attempt.Payment, b.out, err
+}
+
+func (b *buying) finish(ctx context.Context, err error) {
+	if b.turn != nil {
+		b.turn.End()
+	}
+	b.notify(context.WithoutCancel(ctx), err)
+}
+
+func (b *buying) run(ctx context.Context) error {
+	if b.payer.Ledger == nil {
+		return fault.Usage.New("the payer has no ledger")
+	}
+	// Each step may end the purchase, with a result or an error.
+	for _, step := range []func(context.Context) (bool, error){b.replay, b.callUnpaid, b.signIn, b.rerun, b.drawCredit} {
+		if done, err := step(ctx); done || err != nil {
+			return err
+		}
+	}
+	if b.DryRun {
+		return b.choose(ctx)
+	}
+	attempt, err := b.authorize(ctx)
+	if err != nil {
+		return err
+	}
+	return b.deliver(ctx, attempt)
+}
+
+func (b *buying) callUnpaid(ctx context.Context) (bool, error) {
+	// A sign-in nonce is good once, so a challenge that has one cannot be used again.
+	if known := b.Known; known != nil && !b.DryRun && (b.SignIn == nil || known.Extensions[protocol.ExtSignIn] == nil) {
+		b.out.Challenge = known
+		return false, nil
+	}
+	return b.try(ctx, Attempt{})
+}
+
+// try makes an attempt that costs nothing new. Anything but a challenge ends the purchase.
+func (b *buying) try(ctx context.Context, attempt Attempt) (done bool, err error) {
+	reply, err := b.attempt(ctx, attempt, DefaultTimeout)
+	switch {
+	case err != nil:
+		return true, err
+	case reply.Challenge != nil:
+		b.out.Challenge = reply.Challenge
+		if reply.Moved != nil {
+			b.moveTo(reply.Moved)
+		}
+		return false, nil
+	}
+	b.out.Result = reply.Result
+	if reply.Failure != nil {
+		if _, coded := errors.AsType[*fault.Error](reply.Failure); !coded {
+			return true, fault.ToolError.New("%w", reply.Failure)
+		}
+		return true, reply.Failure
+	}
+	if b.turn != nil {
+		b.warnUnrecorded(b.turn.Keep(context.WithoutCancel(ctx), reply.Result))
+	}
+	return true, nil
+}
+
+// attempt calls the transport, and gives up after the purchase's own time-out or else after patience.
+func (b *buying) attempt(ctx context.Context, attempt Attempt, patience time.Duration) (Reply, error) {
+	if err := ctx.Err(); err != nil {
+		return Reply{}, fmt.Errorf("%w: %w", ErrNotSent, err)
+	}
+	wait := cmp.Or(b.Timeout, patience)
+	timed, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	clock := time.AfterFunc(wait, func() { cancel(context.DeadlineExceeded) })
+	defer clock.Stop()
+	attempt.StopClock = func() {
+		if b.Timeout == 0 {
+			clock.Stop()
+		}
+	}
+	reply, err := b.send(timed, attempt)
+	if err != nil && timed.Err() != nil && ctx.Err() == nil {
+		if errors.Is(err, ErrNotSent) {
+			return reply, fault.Unreachable.New("the server could not be reached in %s, and %w", wait, ErrNotSent)
+		}
+		return reply, fault.Unreachable.New("the server did not answer in %s", wait.Round(time.Millisecond))
+	}
+	return reply, err
+}
+
+// moveTo makes this a purchase from the server to which redirects led. What was granted to the first does not follow.
+func (b *buying) moveTo(to *url.URL) {
+	server := protocol.URLEndpoint(to)
+	if server.Origin() != b.Server.Origin() {
+		b.AllowHTTP, b.Prepaid, b.MaxValidity = false, false, 0
+		if b.SignIn != nil {
+			b.SignIn = &SignIn{Network: b.SignIn.Network}
+		}
+	}
+	b.Server, b.URL = server, to
+}
+
+// digest identifies the request, whatever the order and spacing of its arguments.
+func (p Purchase) digest() string {
+	var query string
+	if p.URL != nil {
+		query = p.URL.RawQuery
+	}
+	var arguments any
+	decoder := json.NewDecoder(bytes.NewReader(p.Arguments))
+	decoder.UseNumber()
+	if decoder.Decode(&arguments) != nil {
+		arguments = []byte(p.Arguments)
+	}
+	hash := sha256.New()
+	_ = json.NewEncoder(hash).Encode([]any{p.Server, query, p.Tool, arguments}) // decoded JSON always encodes
+	return hex.EncodeToString(hash.Sum(nil))
+}
+
+func (b *buying) warnUnrecorded(err error) {
+	if err != nil {
+		b.out.Warnings = append(b.out.Warnings, "the outcome could not be recorded: "+err.Error())
+	}
+}
+
+func (b *buying) transport() string {
+	if b.Plain {
+		return "http"
+	}
+	return "mcp"
+}
+
+func (b *buying) log(ctx context.Context, event string, attrs ...slog.Attr) {
+	if log := b.payer.Log; log != nil {
+		log.LogAttrs(ctx, slog.LevelInfo, event, append(attrs, slog.String("server", string(b.Server)), slog.String("tool", b.Tool))...)
+	}
+}

@@ -1,0 +1,188 @@
+package pay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"x402.example/x402/budget"
+	"x402.example/x402/fault"
+	"x402.example/x402/internal/text"
+	"x402.example/x402/policy"
+	"x402.example/x402/protocol"
+	"x402.example/x402/scheme"
+)
+
+// candidate is one of a challenge's offers, on its way through the checks.
+type candidate struct {
+	protocol.Quote
+	verdict policy.Verdict
+	left    *protocol.USD
+	funds   funds
+	// refusal is why it was dropped, and passed how many checks it had passed by then.
+	refusal error
+	passed  int
+}
+
+type candidates []*candidate
+
+// sift drops the candidates that fail a check, and returns the rest.
+func (all candidates) sift(check func(*candidate) error) (rest candidates) {
+	for _, c := range all {
+		if c.refusal == nil {
+			if c.refusal = check(c); c.refusal == nil {
+				c.passed++
+				rest = append(rest, c)
+			}
+		}
+	}
+	return rest
+}
+
+// choose picks the offer to pay, and puts it in the outcome.
+func (b *buying) choose(ctx context.Context) error {
+	if err := b.secure(); err != nil {
+		return err
+	}
+	all, err := b.weigh(ctx)
+	if err == nil && !slices.ContainsFunc(all, func(c *candidate) bool { return c.refusal == nil }) && b.makeRoom(ctx, all.closest()) {
+		all, err = b.weigh(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	payable := all.sift(b.findPayer)
+	b.payer.rank(ctx, payable)
+	for _, c := range payable {
+		if c.Payer != "" {
+			method, _ := scheme.Named(c.Method) // scheme.For named it
+			c.refusal = method.Prepare(ctx, &b.payer.Nodes, &c.Quote, b.out.Challenge.Extensions)
+		}
+		if c.refusal == nil {
+			b.out.Quote, b.out.Verdict, b.out.Left = &c.Quote, c.verdict, c.left
+			return nil
+		}
+	}
+	return cmp.Or(ctx.Err(), all.explain(b.out.Challenge))
+}
+
+func (b *buying) secure() error {
+	if b.Server.Cleartext() && !b.AllowHTTP {
+		return fault.Insecure.New("%s is not encrypted: anybody on the way could take the payment", b.Server).
+			WithHint("Use https://, or add the server with `x402 server add NAME URL --allow-http`.")
+	}
+	return nil
+}
+
+// weigh reads each offer on its own, and checks it against the flags, the rules and the limits.
+func (b *buying) weigh(ctx context.Context) (all candidates, err error) {
+	for _, raw := range b.out.Challenge.Accepts {
+		all = append(all, &candidate{Quote: protocol.Quote{Scope: b.Scope, Offer: protocol.Offer{Raw: raw}}})
+	}
+	err = b.payer.Ledger.Look(ctx, func(v budget.View) error {
+		if err := v.Unpaused(); err != nil {
+			return err
+		}
+		all.sift(func(c *candidate) error { return b.payer.value(&c.Quote, v.Now()) })
+		all.sift(func(c *candidate) error { return b.narrow(c.Quote, v.Now()) })
+		all.sift(func(c *candidate) (err error) {
+			c.verdict, err = decide(v, c.Quote)
+			return err
+		})
+		all.sift(func(c *candidate) error {
+			room := v.Room(b.Scope, b.Run, c.Network.Test())
+			c.left = room.Left()
+			return v.Fits(room, c.Price)
+		})
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	all.sift(func(c *candidate) error { return b.payer.ownPolicies(c.Quote) }) // a caller's code never runs inside a transaction
+	return all, nil
+}
+
+// value fills in a quote from its raw offer.
+func (p *Payer) value(q *protocol.Quote, now time.Time) (err error) {
+	if q.Offer, err = protocol.ParseOffer(q.Raw); err != nil {
+		return err
+	}
+	var known, bounded bool
+	if q.Asset, known = p.Assets.Find(q.Network, q.Token); !known {
+		return fault.NoOffer.New("token %s on %s is not a known stablecoin", q.Token, q.Network).
+			WithHint("If you know what it is worth: %s", fault.Command("asset", "add", string(q.Token), "--network", q.Network.String(), "--symbol", "SYMBOL", "--decimals", "N", "--rate", "USD"))
+	}
+	if q.Price, bounded = q.Asset.Value(q.Amount); !bounded {
+		return fault.NoOffer.New("%s exceeds the largest payment, %s", q.Asset.Format(q.Amount), protocol.MaxUSD)
+	}
+	q.Terms, err = scheme.For(q.Offer, q.Asset, now)
+	return err
+}
+
+func (b *buying) narrow(q protocol.Quote, now time.Time) error {
+	for _, payee := range q.Payees() {
+		if reason := b.Narrow.Unmet(q, payee, now); reason != "" {
+			if ceiling := b.Narrow.MaxAmount; ceiling != nil && q.Price > *ceiling {
+				return fault.OverMaximum.New("%s", reason).WithHint("To pay it, raise --max-amount.")
+			}
+			return fault.NoOffer.New("%s", reason)
+		}
+	}
+	return nil
+}
+
+func (p *Payer) ownPolicies(q protocol.Quote) error {
+	for _, accept := range p.Policies {
+		if err := accept(q); err != nil {
+			return fault.PolicyDenied.New("%w", err)
+		}
+	}
+	return nil
+}
+
+// findPayer lets a dry run go on without a wallet, so that a newcomer can see a price.
+func (b *buying) findPayer(c *candidate) error {
+	account, err := b.payer.account(c.Network)
+	if err == nil {
+		c.Payer = account.Address()
+	} else if b.DryRun && errors.Is(err, fault.NoWallet) {
+		return nil
+	}
+	return err
+}
+
+// closest is the refusal of the offer that came nearest to being paid.
+func (all candidates) closest() error {
+	if len(all) == 0 {
+		return nil
+	}
+	return slices.MaxFunc(all, func(a, b *candidate) int {
+		return cmp.Or(cmp.Compare(a.passed, b.passed), cmp.Compare(b.Price, a.Price))
+	}).refusal
+}
+
+// explain gives the reason for each offer, under the code and the hint of the closest.
+func (all candidates) explain(challenge *protocol.Challenge) error {
+	if len(all) == 0 {
+		if challenge.Extensions[protocol.ExtSignIn] != nil {
+			return fault.NoOffer.New("the server offers no way to pay, and admits only wallets that it knows, by sign-in")
+		}
+		return fault.NoOffer.New("the server asks for payment but offers no way to pay (it says %.200q)", challenge.Error)
+	}
+	err := fault.Of(all.closest())
+	if len(all) == 1 {
+		err.Message = "cannot pay the server's offer: " + err.Message
+		return err
+	}
+	var reasons strings.Builder
+	for i, c := range all {
+		fmt.Fprintf(&reasons, "\n  %d. %s", i+1, text.Line(c.refusal.Error()))
+	}
+	err.Message = fmt.Sprintf("cannot pay any of the server's %d offers:%s", len(all), &reasons)
+	return err
+}

@@ -1,0 +1,118 @@
+package pay
+
+import (
+	"cmp"
+	"context"
+
+	"x402.example/x402/budget"
+	"x402.example/x402/fault"
+	"x402.example/x402/protocol"
+)
+
+// replay takes the turn at a named purchase, and ends it if it already has a result.
+func (b *buying) replay(ctx context.Context) (done bool, err error) {
+	if b.ID == "" || b.DryRun {
+		return false, nil
+	}
+	if b.turn, err = b.payer.Ledger.Named(ctx, b.ID, b.request, b.PayAgain); err != nil {
+		return true, err
+	}
+	if earlier := b.turn.Payment; earlier != nil && earlier.State != budget.Released {
+		if account, err := b.payer.account(earlier.Network); err == nil && account.Address() != earlier.Payer {
+			return true, fault.IDConflict.New("id %q already names a purchase by another wallet, %s", b.ID, earlier.Payer).
+				WithHint("Give each purchase an id of its own.")
+		}
+	}
+	if b.turn.Result == nil {
+		return false, nil
+	}
+	b.out = Outcome{Result: b.turn.Result, Payment: b.turn.Payment, Replayed: true}
+	return true, nil
+}
+
+// rerun deals with an earlier payment for this purchase. Only one that was released, or PayAgain, leads on to a new signature.
+func (b *buying) rerun(ctx context.Context) (done bool, err error) {
+	if b.DryRun {
+		return false, nil
+	}
+	ledger := b.payer.Ledger
+	if b.turn == nil {
+		if b.turn, err = ledger.Unnamed(ctx, b.request, b.mine); err != nil {
+			return true, err
+		}
+	}
+	earlier := b.turn.Payment
+	if earlier == nil || earlier.State == budget.Released || b.PayAgain {
+		return false, nil
+	}
+	now, err := ledger.Now(ctx)
+	if err != nil {
+		return true, err
+	}
+	if now.Before(earlier.Expires) {
+		signature, err := b.turn.Resend(ctx, b.mayReuse)
+		if err != nil {
+			return true, err
+		}
+		b.out.Payment = b.turn.Payment
+		return true, b.deliver(ctx, paid{Attempt{Challenge: b.out.Challenge, Payment: signature.Wire}, earlier.Expires.Sub(now)})
+	}
+
+	_, unasked := b.payer.Reconcile(ctx, []budget.Payment{*earlier})
+	err = ledger.Look(ctx, func(v budget.View) error {
+		if latest, found := v.Payment(earlier.ID); found {
+			earlier = &latest
+		}
+		return nil
+	})
+	if err != nil || earlier.State == budget.Released {
+		return false, err
+	}
+	b.out.Payment = earlier
+	return true, noResult(*earlier, unasked)
+}
+
+func (b *buying) mine(p budget.Payment) bool {
+	account, err := b.payer.account(p.Network)
+	return err == nil && account.Address() == p.Payer
+}
+
+// mayReuse checks that a signature may go out again. It needs no new consent and no new room.
+func (b *buying) mayReuse(v budget.View, q protocol.Quote) error {
+	if q.Server != b.Server {
+		return fault.PolicyDenied.New("the earlier payment was for %s, and the request now leads to %s", q.Server, b.Server).
+			WithHint("To pay the new server as well, add --pay-again.")
+	}
+	if err := b.secure(); err != nil {
+		return err
+	}
+	// The agent that signed and the one that asks now must both be allowed.
+	_, signer := decide(v, q)
+	q.Scope = b.Scope
+	_, asker := decide(v, q)
+	return cmp.Or(signer, asker, b.narrow(q, v.Now()))
+}
+
+// drawCredit sends the last payment again to a server that treats it as prepaid credit.
+func (b *buying) drawCredit(ctx context.Context) (done bool, err error) {
+	if !b.Prepaid || b.DryRun || b.PayAgain {
+		return false, nil
+	}
+	var credit budget.Payment
+	var signature budget.Signature
+	err = b.payer.Ledger.Look(ctx, func(v budget.View) error {
+		var found bool
+		if credit, found = v.Credit(b.Scope); !found || !b.mine(credit) {
+			return nil
+		}
+		signature = v.Signature(credit.ID)
+		return cmp.Or(v.Unpaused(), b.mayReuse(v, signature.Quote))
+	})
+	if err != nil || signature.Wire == nil {
+		return false, err
+	}
+	if done, err = b.try(ctx, Attempt{Challenge: b.out.Challenge, Payment: signature.Wire}); done {
+		b.out.Payment = &credit
+	}
+	return done, err
+}

@@ -1,0 +1,54 @@
+package pay
+
+import (
+	"context"
+	"encoding/json"
+
+	"x402.example/x402/budget"
+	"x402.example/x402/fault"
+	"x402.example/x402/policy"
+	"x402.example/x402/protocol"
+)
+
+// AddRule stores a rule in a ledger, where it binds every payer that shares it, and returns its id.
+func AddRule(ctx context.Context, ledger *budget.Ledger, rule policy.Rule) (int64, error) {
+	if err := rule.Validate(); err != nil {
+		return 0, err
+	}
+	rule.ID = 0
+	body, err := json.Marshal(rule)
+	if err != nil {
+		return 0, err
+	}
+	stored := budget.Rule{Body: body}
+	if rule.Effect != policy.Require { // which bears on just the payments that it does not match
+		stored.Scope, stored.Payee = rule.Scope, rule.PayTo
+	}
+	return ledger.AddRule(ctx, stored)
+}
+
+// Rules lists a ledger's rules, expired ones too.
+func Rules(v budget.View) ([]policy.Rule, error) { return decode(v.Rules()) }
+
+func decode(stored []budget.Rule) ([]policy.Rule, error) {
+	rules := make([]policy.Rule, len(stored))
+	for i, s := range stored {
+		if err := json.Unmarshal(s.Body, &rules[i]); err != nil {
+			return nil, fault.Ledger.New("rule %d is damaged: %s", s.ID, err).WithHint("Remove it with `x402 policy remove %d`, and add it again.", s.ID)
+		}
+		rules[i].ID = s.ID
+	}
+	return rules, nil
+}
+
+func decide(v budget.View, q protocol.Quote) (policy.Verdict, error) {
+	var stored []budget.Rule
+	for _, payee := range q.Payees() {
+		stored = append(stored, v.RulesFor(q.Scope, payee)...)
+	}
+	rules, err := decode(stored)
+	if err != nil {
+		return policy.Refused, err
+	}
+	return policy.Decide(rules, q, v.Now())
+}

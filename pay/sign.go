@@ -1,0 +1,126 @@
+package pay
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"x402.example/x402/budget"
+	"x402.example/x402/consent"
+	"x402.example/x402/fault"
+	"x402.example/x402/protocol"
+	"x402.example/x402/scheme"
+	"x402.example/x402/wallet"
+)
+
+// paid is an attempt whose payment is in the ledger.
+type paid struct {
+	Attempt
+	// life is how much longer the signature can be cashed.
+	life time.Duration
+}
+
+// authorize chooses an offer, gets consent for it, signs it and holds it against the limits.
+func (b *buying) authorize(ctx context.Context) (paid, error) {
+	if err := b.choose(ctx); err != nil {
+		return paid{}, err
+	}
+	quote := *b.out.Quote
+	invitation, err := b.invitation(ctx, quote.Network)
+	if err != nil {
+		return paid{}, err
+	}
+	if err := b.payer.Hooks.Before.run(ctx, b.payer.Hooks.Timeout, b.event(nil)); err != nil {
+		return paid{}, cmp.Or[error](ctx.Err(), fault.Vetoed.New("a hook vetoed the payment: %s", err))
+	}
+	asked := !b.agreed(b.out.Verdict)
+	if asked {
+		if err := b.ask(ctx, b.out.Verdict, consent.Request{Quote: &quote, SignIn: invitation.shown()}); err != nil {
+			return paid{}, err
+		}
+	}
+
+	// Only now is the key loaded, and after that the clock read: either may have taken a person minutes.
+	signer, err := b.unlock(ctx, quote.Network, quote.Payer)
+	if err != nil {
+		return paid{}, err
+	}
+	proof, err := b.prove(ctx, invitation)
+	if err != nil {
+		return paid{}, err
+	}
+	for madeRoom := false; ; {
+		attempt, err := b.signAndHold(ctx, quote, signer, asked)
+		switch {
+		// In both cases the signature never left this function, so another may take its place.
+		case errors.Is(err, budget.ErrContended):
+			select {
+			case <-ctx.Done():
+				return paid{}, ctx.Err()
+			case <-time.After(200 * time.Millisecond):
+			}
+		case !madeRoom && b.makeRoom(ctx, err):
+			madeRoom = true
+		default:
+			attempt.Proof = proof
+			return attempt, err
+		}
+	}
+}
+
+func (b *buying) unlock(ctx context.Context, network protocol.Network, shown protocol.Address) (wallet.Signer, error) {
+	account, err := b.payer.account(network)
+	if err != nil {
+		return nil, err
+	}
+	signer, err := account.Unlock(ctx)
+	if err == nil && signer.Address() != shown {
+		return nil, fault.KeyStore.New("the key is for %s, and consent was for %s", signer.Address(), shown)
+	}
+	return signer, err
+}
+
+func (b *buying) signAndHold(ctx context.Context, quote protocol.Quote, signer wallet.Signer, asked bool) (paid, error) {
+	now, err := b.payer.Ledger.Now(ctx)
+	if err != nil {
+		return paid{}, err
+	}
+	challenge := b.out.Challenge
+	method, _ := scheme.Named(quote.Method) // scheme.For named it
+	signed, err := method.Sign(ctx, &b.payer.Nodes, scheme.Order{
+		Quote: quote, Advertised: challenge.Extensions, Signer: signer,
+		Now: now, Validity: min(quote.Timeout, cmp.Or(b.MaxValidity, DefaultMaxValidity)),
+	})
+	if err != nil {
+		return paid{}, err
+	}
+	extensions := signed.Extensions.WithPaymentID("pay_" + rand.Text()).WithBuilderCodes(b.payer.BuilderCodes)
+	wire, err := json.Marshal(challenge.Answer(quote.Offer, signed.Payload, extensions))
+	if err != nil {
+		return paid{}, err
+	}
+	room, err := b.turn.Hold(ctx, budget.Hold{
+		Signature: budget.Signature{Quote: quote, Wire: wire, Evidence: signed.Evidence},
+		Arguments: b.Arguments, Run: b.Run, Signed: now, Expires: signed.Expires, Exclusive: signed.Exclusive,
+	}, func(v budget.View) error {
+		verdict, err := decide(v, quote)
+		if err == nil && !asked && !b.agreed(verdict) {
+			return fault.NobodyToAsk.New("the rules changed a moment ago, and this payment now needs consent").WithHint("Run the command again.")
+		}
+		return err
+	})
+	if err != nil {
+		return paid{}, err
+	}
+	b.out.Payment, b.out.Signed = b.turn.Payment, true
+	if b.out.Left = room.Left(); b.out.Left != nil {
+		b.out.Left = new(*b.out.Left - quote.Price)
+	}
+	if len(room) == 0 {
+		b.out.Warnings = append(b.out.Warnings, "no limit applies to this payment; set one with `x402 budget set`")
+	}
+	return paid{Attempt{Challenge: challenge, Payment: wire}, signed.Expires.Sub(now)}, nil
+}
