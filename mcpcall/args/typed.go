@@ -1,0 +1,94 @@
+package args
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Typed turns the text given for an argument into JSON of the type that the schema
+// declares. Text stays text wherever text is allowed, and also where it fits no
+// declared type, so that Validate can say what is wrong.
+func (s *Schema) Typed(name, text string) json.RawMessage {
+	p, _ := s.param(name)
+	return p.typed(text)
+}
+
+func (p Param) typed(text string) json.RawMessage {
+	quoted, _ := jsontext.AppendQuote(nil, text) // bytes that are not UTF-8 become U+FFFD
+	bare := strings.TrimSpace(text)
+	switch {
+	case slices.Contains(p.Choices, string(quoted)):
+		return quoted
+	case slices.Contains(p.Choices, bare) && !strings.HasPrefix(bare, `"`):
+		return json.RawMessage(bare)
+	case p.allows("array") && isJSON(bare, '['), p.allows("object") && isJSON(bare, '{'):
+		return json.RawMessage(bare)
+	case p.allows("string"):
+		return quoted
+	case p.allows("null") && bare == "null":
+		return json.RawMessage(bare)
+	}
+	if n := number(bare); n != "" && (p.allows("integer") || p.allows("number")) {
+		return json.RawMessage(n)
+	}
+	if b := boolean(bare); b != "" && p.allows("boolean") {
+		return json.RawMessage(b)
+	}
+	if p.allows("array") && !strings.HasPrefix(bare, "[") {
+		return p.list([]string{text})
+	}
+	return quoted
+}
+
+// list makes an array with one item for each text.
+func (p Param) list(texts []string) json.RawMessage {
+	var item Param
+	if p.items != nil {
+		item = *p.items
+	}
+	items := make([]string, len(texts))
+	for i, text := range texts {
+		items[i] = string(item.typed(text))
+	}
+	return json.RawMessage("[" + strings.Join(items, ",") + "]")
+}
+
+func isJSON(s string, kind jsontext.Kind) bool {
+	v := jsontext.Value(s)
+	return v.Kind() == kind && v.IsValid()
+}
+
+// number respells a decimal as people write it (+5, 007, .5) as JSON, digit for digit, or gives "".
+func number(s string) string {
+	sign := ""
+	if digits, negative := strings.CutPrefix(s, "-"); negative {
+		sign, s = "-", digits
+	} else {
+		s = strings.TrimPrefix(s, "+")
+	}
+	if s == "" || !isDigit(s[0]) && s[0] != '.' {
+		return ""
+	}
+	if s = strings.TrimLeft(s, "0"); s == "" || !isDigit(s[0]) {
+		s = "0" + s
+	}
+	if !isJSON(s, '0') {
+		return ""
+	}
+	return sign + s
+}
+
+func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+
+func boolean(s string) string {
+	switch strings.ToLower(s) {
+	case "true", "yes", "1":
+		return "true"
+	case "false", "no", "0":
+		return "false"
+	}
+	return ""
+}

@@ -1,0 +1,147 @@
+package mcpcall
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"maps"
+	"net/http"
+	"strings"
+
+	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/tidwall/gjson"
+
+	"x402.example/x402/fault"
+	"x402.example/x402/protocol"
+)
+
+// maxRounds bounds how often a server may answer one call with more questions.
+const maxRounds = 10
+
+// Call is a tools/call request. As JSON it is the request's params.
+type Call struct {
+	Name      string          `json:"name"`
+	Arguments json.RawMessage `json:"arguments,omitempty"`
+	Meta      Meta            `json:"_meta,omitempty"`
+	// Header is for the HTTP request, where there is one. Some servers look for the payment there.
+	Header http.Header `json:"-"`
+	Events `json:"-"`
+
+	// answers outlives one attempt, so that a person is not asked again when the call is paid.
+	answers *object
+	// stopClock lifts the deadline once the server has turned to a person or a task.
+	stopClock func()
+}
+
+// Meta is a request's _meta.
+type Meta map[string]json.RawMessage
+
+// WithProof returns a copy of m that carries an encoded sign-in proof.
+func (m Meta) WithProof(proof string) Meta {
+	with := Meta{}
+	maps.Copy(with, m)
+	with[protocol.MetaSignIn] = encode(proof)
+	return with
+}
+
+// Proof gives the encoded sign-in proof that m carries, or "".
+func (m Meta) Proof() string { return gjson.ParseBytes(m[protocol.MetaSignIn]).Str }
+
+// CallTool calls a tool as it is, and pays nothing. It puts the server's questions
+// to call.Elicit, and waits for the result of a tool that runs as a task.
+func (c *Conn) CallTool(ctx context.Context, call Call) (*Response, error) {
+	if call.answers == nil {
+		call.answers = &object{}
+	}
+	if call.stopClock == nil {
+		call.stopClock = func() {}
+	}
+	if ask := call.Elicit; ask != nil {
+		call.Elicit = func(ctx context.Context, params json.RawMessage) (json.RawMessage, error) {
+			call.stopClock()
+			return ask(ctx, params)
+		}
+	}
+	tool, _ := c.remembered(call.Name)
+	via := c.connFor(ctx, tool)
+	resp, err := via.callOnce(ctx, tool, call)
+	for round := 1; err == nil; round++ {
+		result, _ := members(resp.Result)
+		receipt := resp.receiptIn(result["_meta"])
+		switch {
+		case result["content"] == nil && result["task"] != nil:
+			call.stopClock()
+			resp, err = via.awaitTask(ctx, gjson.ParseBytes(result["task"]), call.Events)
+		case gjson.ParseBytes(result["resultType"]).Str != string(mcp.ResultTypeInputRequired):
+			c.doubtTools(resp, result)
+			return resp, nil
+		case round > maxRounds:
+			return resp, fault.BadReply.New("the server is still asking for input after %d rounds", maxRounds)
+		default:
+			if err = call.answer(ctx, result); err == nil {
+				resp, err = via.callOnce(ctx, tool, call)
+			}
+		}
+		if resp == nil {
+			resp = &Response{}
+		}
+		resp.receipt, err = receipt, afterSending(err)
+	}
+	return resp, err
+}
+
+func (c *Conn) callOnce(ctx context.Context, tool Tool, call Call) (*Response, error) {
+	params := object{"name": encode(call.Name), "arguments": json.RawMessage(`{}`), "_meta": encode(call.Meta)}
+	if len(call.Arguments) > 0 {
+		params["arguments"] = call.Arguments
+	}
+	maps.Copy(params, *call.answers)
+	if tool.needsTask() {
+		params["task"] = json.RawMessage(`{}`)
+	}
+	req := Request{Method: string(mcp.MethodToolsCall), Params: encode(params), Header: call.Header, Events: call.Events}
+	if req.Params == nil || params["_meta"] == nil {
+		return nil, fault.Usage.New("the call's arguments or _meta are not valid JSON")
+	}
+	if bytes.Contains(tool.InputSchema, []byte("x-mcp-header")) {
+		req.Header = withHeaders(req.Header, mcp.GenerateParamHeaders(&mcp.Tool{RawInputSchema: tool.InputSchema}, req.Params))
+	}
+	return c.Do(ctx, req)
+}
+
+// answer prepares the next round of a call that the server has met with questions.
+// That round repeats the payment, if there is one, so it takes a person's yes.
+func (call Call) answer(ctx context.Context, result object) error {
+	answers, accepted := object{}, false
+	for id, question := range gjson.ParseBytes(result["inputRequests"]).ForEach {
+		if method := question.Get("method").Str; method != string(mcp.MethodElicitationCreate) {
+			return fault.BadReply.New("the server needs %.60q from its client, which we do not offer", method)
+		}
+		answer, err := call.elicit(ctx, json.RawMessage(question.Get("params").Raw))
+		if err != nil {
+			return err
+		}
+		answers[id.Str], accepted = answer, accepted || gjson.GetBytes(answer, "action").Str == "accept"
+	}
+	if !accepted && carriesPayment(call.Meta, call.Header) {
+		return fault.ToolError.New("the server answered the payment with a request for input, and none was given")
+	}
+	*call.answers = object{"inputResponses": encode(answers)}
+	if state := result["requestState"]; state != nil {
+		(*call.answers)["requestState"] = state
+	}
+	return nil
+}
+
+// doubtTools has the tools listed again before the next call, if the server has
+// found fault with a call that their remembered schemas allowed.
+func (c *Conn) doubtTools(resp *Response, result object) {
+	doubt := resp.Error != nil && (resp.Error.Code == mcp.INVALID_PARAMS || resp.Error.Code == mcp.METHOD_NOT_FOUND || resp.Error.Code == mcp.HEADER_MISMATCH)
+	if string(result["isError"]) == "true" { // most servers report bad arguments as a tool's failure
+		said := strings.ToLower(string(result["content"]))
+		doubt = !strings.Contains(said, "x402version") && (strings.Contains(said, "valid") || strings.Contains(said, "argument"))
+	}
+	if doubt {
+		c.hints.put(doubtFile, []byte("1"))
+	}
+}

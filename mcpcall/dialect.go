@@ -1,0 +1,240 @@
+package mcpcall
+
+import (
+	"encoding/json"
+	"errors"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/tidwall/gjson"
+
+	"x402.example/x402/fault"
+	"x402.example/x402/pay"
+	"x402.example/x402/protocol"
+)
+
+// Keys of _meta that only some servers use.
+const (
+	metaCloudflareChallenge = "x402/error"
+	metaVercelPayment       = "x402.payment"
+	metaVercelReceipt       = "x402.payment-response"
+)
+
+// dialect is one way in which servers ask for payment. No encoding of the answer suits them all.
+type dialect struct {
+	name string
+	// find looks for the challenge, given the members of the result if that is an error.
+	find func(resp *Response, failed object) (*protocol.Challenge, error)
+	// base64 puts the payment in _meta as a string, not an object. headers sends it in a header too.
+	base64, headers bool
+}
+
+// dialects are tried in order.
+var dialects = []dialect{
+	{name: "http", find: inHTTP, headers: true},
+	{name: "error", find: inError},
+	{name: "cloudflare", find: inMeta, base64: true},
+	{name: "result", find: inResult},
+}
+
+func inHTTP(resp *Response, _ object) (*protocol.Challenge, error) {
+	if !resp.demandsPayment() {
+		return nil, nil
+	}
+	if c, err := protocol.HTTPChallenge(resp.Header, resp.Body); c != nil || err != nil {
+		return c, err
+	}
+	if resp.Error != nil {
+		return inErrorData(resp.Error.Data)
+	}
+	return nil, nil
+}
+
+func inError(resp *Response, _ object) (*protocol.Challenge, error) {
+	if e := resp.Error; e != nil && (e.Code == http.StatusPaymentRequired || e.Code == mcp.URL_ELICITATION_REQUIRED) {
+		return inErrorData(e.Data)
+	}
+	return nil, nil
+}
+
+func inErrorData(data json.RawMessage) (*protocol.Challenge, error) {
+	c, err := firstChallenge(string(data), gjson.GetBytes(data, "x402").Raw)
+	if c == nil && err == nil && gjson.GetBytes(data, "challenges").IsArray() {
+		return nil, protocol.ErrMPP()
+	}
+	return c, err
+}
+
+func inMeta(_ *Response, failed object) (*protocol.Challenge, error) {
+	meta, _ := members(failed["_meta"])
+	return protocol.ParseChallenge(meta[metaCloudflareChallenge])
+}
+
+func inResult(_ *Response, failed object) (*protocol.Challenge, error) {
+	places := []string{string(failed["structuredContent"])}
+	for _, said := range texts(failed["content"]) {
+		// Some servers put a sentence or a code fence around the JSON.
+		if start, end := strings.IndexByte(said, '{'), strings.LastIndexByte(said, '}'); 0 <= start && start < end {
+			places = append(places, said[start:end+1])
+		}
+	}
+	return firstChallenge(places...)
+}
+
+func firstChallenge(places ...string) (*protocol.Challenge, error) {
+	for _, place := range places {
+		if c, err := protocol.ParseChallenge([]byte(place)); c != nil || err != nil {
+			return c, err
+		}
+	}
+	return nil, nil
+}
+
+func texts(content json.RawMessage) (all []string) {
+	for _, item := range gjson.ParseBytes(content).Array() {
+		if said := item.Get("text"); said.Type == gjson.String {
+			all = append(all, said.Str)
+		}
+	}
+	return all
+}
+
+// demandsPayment allows for 412, with which the official server asks for a Permit2 allowance.
+func (r *Response) demandsPayment() bool {
+	return r.Status == http.StatusPaymentRequired ||
+		r.Status == http.StatusPreconditionFailed && r.Header.Get(protocol.HeaderChallenge) != ""
+}
+
+// Reply reads a response to a tool call for its challenge, receipt and failure. It
+// gives an error for a challenge that cannot be answered, such as one of another protocol.
+func (r *Response) Reply() (pay.Reply, error) {
+	reply := pay.Reply{Result: r.Result}
+	result, isObject := members(r.Result)
+	reply.Receipt = r.receiptIn(result["_meta"])
+	switch {
+	case r.Error != nil || r.demandsPayment():
+	case !isObject:
+		return pay.Reply{Receipt: reply.Receipt}, fault.BadReply.New("the server's result is not a JSON object")
+	case string(result["isError"]) != "true":
+		return reply, nil
+	}
+	reply.Failure = r.failure(result)
+	for _, d := range dialects {
+		c, err := d.find(r, result)
+		if c != nil {
+			c.Dialect, reply.Challenge, reply.Failure = d.name, c, nil
+		}
+		if c != nil || err != nil {
+			return reply, err
+		}
+	}
+	return reply, nil
+}
+
+func (r *Response) findReceipt() *protocol.Receipt {
+	return r.receiptIn(json.RawMessage(gjson.GetBytes(r.Result, "_meta").Raw))
+}
+
+func (r *Response) receiptIn(resultMeta json.RawMessage) *protocol.Receipt {
+	places := []json.RawMessage{resultMeta}
+	if r.Error != nil {
+		places = append(places, r.Error.Data, json.RawMessage(gjson.GetBytes(r.Error.Data, "_meta").Raw))
+	}
+	for _, place := range places {
+		meta, _ := members(place)
+		for _, key := range []string{protocol.MetaReceipt, metaVercelReceipt} {
+			if raw := meta[key]; raw != nil && string(raw) != "null" {
+				return protocol.ParseReceipt(raw)
+			}
+		}
+	}
+	if receipt := protocol.HTTPReceipt(r.Header); receipt != nil {
+		return receipt
+	}
+	return r.receipt
+}
+
+// failure says what the server said, for an answer that is an error.
+func (r *Response) failure(result object) error {
+	switch {
+	case r.Error != nil && gjson.GetBytes(r.Error.Data, "elicitations").IsArray():
+		visit := gjson.GetBytes(r.Error.Data, "elicitations.0")
+		return fault.ToolError.New("the server wants you to visit %s first: %s", quote(visit.Get("url").Str), quote(visit.Get("message").Str)).
+			WithHint("this is not an x402 payment; if you trust the page, finish there and call again")
+	case r.Error != nil:
+		return fault.ToolError.New("the server answered: %w", r.Error)
+	case r.demandsPayment():
+		return fault.BadReply.New("the server answered 402 Payment Required with no x402 challenge: %s", quote(string(r.Body)))
+	}
+	said := strings.Join(texts(result["content"]), " ")
+	if said == "" {
+		said = string(result["structuredContent"])
+	}
+	if said == "" {
+		return fault.ToolError.New("the tool failed, and did not say why")
+	}
+	return fault.ToolError.New("the tool failed: %s", quote(strings.Join(strings.Fields(said[:min(len(said), 8000)]), " ")))
+}
+
+// refusal explains an answer other than a result to a request that is never paid for.
+func (r *Response) refusal(purpose string) error {
+	if r.Result != nil {
+		return nil
+	}
+	reply, err := r.Reply()
+	switch {
+	case errors.Is(err, fault.NoOffer):
+		return err
+	case reply.Challenge != nil || r.demandsPayment():
+		return fault.NoOffer.New("the server wants payment just to %s, and we pay only for tool calls", purpose).
+			WithHint("if this URL is not an MCP server, use x402 fetch")
+	}
+	return fault.BadReply.New("the server refused to %s: %w", purpose, r.Error)
+}
+
+// answering gives the call with an attempt's payment and proof, in the dialect of its challenge.
+func (call Call) answering(attempt pay.Attempt) Call {
+	var d dialect
+	if attempt.Challenge != nil {
+		if i := slices.IndexFunc(dialects, func(d dialect) bool { return d.name == attempt.Challenge.Dialect }); i >= 0 {
+			d = dialects[i]
+		}
+	}
+	meta, headers := Meta{}, map[string]string{}
+	maps.Copy(meta, call.Meta)
+	if attempt.Proof != "" {
+		meta = meta.WithProof(attempt.Proof)
+		headers[protocol.HeaderSignIn] = attempt.Proof
+	}
+	if attempt.Payment != nil {
+		version, encoded := int(gjson.GetBytes(attempt.Payment, "x402Version").Int()), protocol.EncodeBase64(attempt.Payment)
+		meta[protocol.MetaPayment], headers[protocol.PaymentHeader(version)] = attempt.Payment, encoded
+		if d.base64 {
+			meta[protocol.MetaPayment] = encode(encoded)
+		} else if version == 1 && !d.headers {
+			// Vercel's server looks like any other of version 1. It is one nonce, so it settles at most once.
+			meta[metaVercelPayment] = encode(encoded)
+		}
+	}
+	if call.Meta = meta; d.headers {
+		call.Header = withHeaders(call.Header, headers)
+	}
+	return call
+}
+
+func carriesPayment(meta Meta, header http.Header) bool {
+	for name := range header {
+		if strings.EqualFold(name, protocol.HeaderPayment) || strings.EqualFold(name, protocol.HeaderPaymentV1) {
+			return true
+		}
+	}
+	return meta[protocol.MetaPayment] != nil || meta[metaVercelPayment] != nil
+}
+
+func (r Request) pays() bool {
+	meta, _ := members([]byte(gjson.GetBytes(r.Params, "_meta").Raw))
+	return carriesPayment(Meta(meta), r.Header)
+}

@@ -1,0 +1,172 @@
+package mcpcall
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"strings"
+
+	"github.com/mark3labs/mcp-go/client/transport"
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"x402.example/x402/fault"
+	"x402.example/x402/internal/httponce"
+	"x402.example/x402/internal/text"
+	"x402.example/x402/protocol"
+)
+
+// streamable makes a transport for one exchange, so that whatever else comes on
+// its response is known to belong to it. Connections are pooled beneath, and as
+// it is never closed, it never ends the session.
+func (c *Conn) streamable(x *exchange) *transport.StreamableHTTP {
+	t, _ := transport.NewStreamableHTTP(x.session.url(c.server.URL), // it fails only on a URL that does not parse
+		transport.WithHTTPBasicClient(&http.Client{Transport: tap{c}}),
+		transport.WithHTTPMaxMessageBytes(protocol.MaxMessageBytes),
+		transport.WithHTTPLogger(silent()))
+	t.SetNotificationHandler(onNotification(x.named))
+	t.SetRequestHandler(onRequest(func() *exchange { return x }))
+	t.SetProtocolVersion(x.session.Version)
+	return t
+}
+
+func (x *exchange) named(id string) *exchange {
+	if id != x.id {
+		return nil
+	}
+	return x
+}
+
+// tap lies beneath mcp-go's HTTP transports. It hands them event streams and
+// acknowledgements, and leaves every other response with the exchange.
+type tap struct{ *Conn }
+
+var errTaken = errors.New("the response is with its exchange")
+
+func (t tap) RoundTrip(req *http.Request) (*http.Response, error) {
+	x := req.Context().Value(exchangeKey{}).(*exchange)
+	// An exchange's later requests answer the server's questions, or resume a broken stream.
+	x.mu.Lock()
+	first := !x.started
+	x.started = true
+	x.mu.Unlock()
+
+	resp, err := t.send(x, req, first)
+	if err != nil {
+		if !first {
+			err = afterSending(err)
+		}
+		x.fail(err)
+		return nil, err
+	}
+	if first {
+		x.mu.Lock()
+		x.response = &Response{Status: resp.StatusCode, Header: resp.Header}
+		x.mu.Unlock()
+	}
+	success, stream := resp.StatusCode/100 == 2, x.session.stream
+	events := success && strings.HasPrefix(strings.ToLower(resp.Header.Get("Content-Type")), "text/event-stream")
+	switch {
+	case events && stream != nil && req.Method == http.MethodGet:
+		resp.Body = newSieve(resp.Body, eventData, stream.find, stream.end)
+	case events:
+		resp.Body = draining{newSieve(resp.Body, eventData, x.named, func(err error) {
+			if errors.Is(err, fault.TooLarge) {
+				x.fail(err)
+			}
+		}), x}
+	case success && req.Method == http.MethodPost && (!first || stream != nil):
+	default:
+		defer resp.Body.Close()
+		if first {
+			t.takeBody(x, resp)
+		}
+		return nil, errTaken
+	}
+	return resp, nil
+}
+
+// send uses the exchange's context: mcp-go cancels its own as soon as it has a reply, which would cost the connection.
+func (t tap) send(x *exchange, req *http.Request, first bool) (*http.Response, error) {
+	req = req.Clone(x.ctx)
+	req.Header.Set("User-Agent", "x402")
+	maps.Copy(req.Header, t.server.Header)
+	if first {
+		maps.Copy(req.Header, x.Header)
+	}
+	if s := x.session; s.Version != "" {
+		req.Header.Set(mcp.HeaderProtocolVersion, s.Version)
+	}
+	if id := x.session.id; id != "" {
+		req.Header.Set(mcp.HeaderSessionID, id)
+	}
+	req.Host = cmp.Or(req.Header.Get("Host"), req.Host)
+	if t.server.Token != nil && req.Header.Get("Authorization") == "" {
+		token, err := t.server.Token(x.ctx)
+		if err != nil {
+			return nil, httponce.NotSent(err)
+		}
+		req.Header.Set("Authorization", "Bearer "+token)
+	}
+	return t.client.Do(req)
+}
+
+// takeBody reads a response that is not a stream.
+func (t tap) takeBody(x *exchange, resp *http.Response) {
+	body, err := readBody(resp)
+	if err != nil {
+		x.fail(err)
+		return
+	}
+	if resp.StatusCode/100 != 2 {
+		x.mu.Lock()
+		x.response.Body = body
+		x.mu.Unlock()
+	}
+	x.take(bytes.TrimPrefix(body, []byte("\uFEFF")))
+	if !(&Response{Status: resp.StatusCode, Header: resp.Header}).demandsPayment() {
+		x.fail(t.statusError(resp, body)) // a reply outranks it
+	}
+}
+
+func readBody(resp *http.Response) ([]byte, error) {
+	if resp.ContentLength > protocol.MaxMessageBytes {
+		return nil, tooLarge()
+	}
+	body, err := io.ReadAll(io.LimitReader(resp.Body, protocol.MaxMessageBytes+1))
+	switch {
+	case err != nil:
+		return nil, fault.Unreachable.New("the server's answer broke off: %w", err)
+	case len(body) > protocol.MaxMessageBytes:
+		return nil, tooLarge()
+	}
+	return body, nil
+}
+
+// statusError explains a response that holds no reply.
+func (t tap) statusError(resp *http.Response, body []byte) error {
+	status := text.Short(resp.Status, 60)
+	if said := bytes.TrimSpace(body); len(said) > 0 && said[0] != '<' {
+		status += ": " + text.Short(string(said[:min(len(said), 1024)]), 200)
+	}
+	if to, err := resp.Location(); err == nil && resp.StatusCode/100 == 3 {
+		return fault.BadReply.New("the server redirects to %s, and we do not follow", text.Short(string(protocol.URLEndpoint(to)), 200)).
+			WithHint("if you trust that address, use it as the server")
+	}
+	switch code := resp.StatusCode; {
+	case code == http.StatusUnauthorized && t.server.Name != "":
+		return fault.Unauthorized.New("the server wants you to log in (%s)", status).
+			WithHint("run %s, or give a token with -H", fault.Command("server", "login", t.server.Name))
+	case code == http.StatusUnauthorized:
+		return fault.Unauthorized.New("the server wants you to log in (%s)", status).
+			WithHint("give a token with -H, or save the server with x402 server add and run x402 server login")
+	case code == http.StatusForbidden:
+		return fault.Unauthorized.New("the server answered %s", status)
+	case code == http.StatusTooManyRequests || code >= http.StatusInternalServerError:
+		return fault.Unreachable.New("the server answered %s", status)
+	}
+	return fault.BadReply.New("the server answered %s, which is not an MCP reply", status).
+		WithHint("check the URL, which often ends in /mcp; for plain HTTP use x402 fetch")
+}
