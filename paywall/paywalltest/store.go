@@ -1,0 +1,93 @@
+package paywalltest
+
+import (
+	"encoding/json"
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"x402.example/x402/paywall"
+	"x402.example/x402/paywall/facilitator"
+)
+
+// TestStore checks that a store keeps the promises of paywall.Store, and of
+// paywall.Journal if it is one. a and b are two handles on one empty store.
+func TestStore(t *testing.T, a, b paywall.Store) {
+	t.Run("one claim wins", func(t *testing.T) { testRace(t, a, b) })
+	t.Run("claims end", func(t *testing.T) { testEnds(t, a, b) })
+	if journal, ok := a.(paywall.Journal); ok {
+		t.Run("debts", func(t *testing.T) { testDebts(t, journal, b.(paywall.Journal)) })
+	}
+}
+
+func testRace(t *testing.T, stores ...paywall.Store) {
+	var group sync.WaitGroup
+	var wins atomic.Int32
+	var marks [16]uint32
+	for i := range marks {
+		group.Go(func() {
+			held, won, err := stores[i%2].Claim(t.Context(), paywall.Key{1}, 1<<31+uint32(i), time.Now().Add(time.Hour))
+			if marks[i] = held; err != nil {
+				t.Error(err)
+			} else if won {
+				wins.Add(1)
+			}
+		})
+	}
+	group.Wait()
+	for _, mark := range marks {
+		if wins.Load() != 1 || mark != marks[0] || mark < 1<<31 {
+			t.Fatalf("%d claims won, and the marks held were %v", wins.Load(), marks)
+		}
+	}
+}
+
+func testEnds(t *testing.T, a, b paywall.Store) {
+	key := paywall.Key{2}
+	step := func(what string, lasts time.Duration, wantWon, wantHeld bool) {
+		t.Helper()
+		_, won, err := a.Claim(t.Context(), key, 0, time.Now().Add(lasts))
+		held, err2 := b.Held(t.Context(), key)
+		if won != wantWon || held != wantHeld || err != nil || err2 != nil {
+			t.Fatalf("%s: won %t (%v), held %t (%v)", what, won, err, held, err2)
+		}
+	}
+	step("a claim that has expired", -2*time.Second, true, false)
+	step("a claim over an expired one", time.Hour, true, true)
+	step("a claim over a live one", -2*time.Second, false, true)
+	if err := b.Release(t.Context(), key); err != nil {
+		t.Fatal(err)
+	}
+	step("a claim after a release", time.Hour, true, true)
+}
+
+func testDebts(t *testing.T, a, b paywall.Journal) {
+	ctx, request := t.Context(), facilitator.Request{Payment: json.RawMessage(`{"n":9007199254740993}`), Requirements: json.RawMessage(`{}`)}
+	debt := paywall.Debt{Key: paywall.Key{3}, Wait: time.Hour, Facilitator: "ours", Expires: time.Now().Add(time.Hour).UTC(),
+		Tool: "it's", Payer: "0x1", Amount: "7", Request: request, Remainder: &request}
+	wantDue := func(what, facilitator string, err error, want ...paywall.Debt) {
+		t.Helper()
+		got, err2 := b.Due(ctx, facilitator, 10)
+		if err != nil || err2 != nil || !reflect.DeepEqual(got, want) {
+			t.Fatalf("%s: due %+v (%v, %v), want %+v", what, got, err, err2, want)
+		}
+	}
+	revise := func(attempt int, want bool) error {
+		t.Helper()
+		done, err := a.Revise(ctx, debt, attempt)
+		if done != want {
+			t.Fatalf("revising from attempt %d: %t, %v", attempt, done, err)
+		}
+		return err
+	}
+	wantDue("before its wait is over", "ours", a.Record(ctx, debt))
+	debt.Wait, debt.Attempt = 0, 1
+	wantDue("once its wait is over", "ours", revise(0, true), debt)
+	wantDue("for another facilitator", "theirs", revise(0, false))
+	debt.Expires = debt.Expires.Add(-2 * time.Hour)
+	wantDue("once it has expired", "theirs", revise(1, true), debt)
+	wantDue("once it is cleared", "ours", a.Clear(ctx, debt.Key))
+	wantDue("after a late revision", "ours", revise(1, false))
+}
