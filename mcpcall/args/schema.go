@@ -35,7 +35,8 @@ type Param struct {
 	// Default is JSON, or empty.
 	Default string
 
-	items *Param
+	// Items describes the elements of an array, or is nil.
+	Items *Param
 }
 
 // Compile never fails: a schema that is missing or broken types nothing and refuses nothing.
@@ -88,7 +89,7 @@ func (s *Schema) describe(schema gjson.Result, withItems bool) (p Param) {
 			p.Default = part.Get("default").Raw
 		}
 		if items := part.Get("items"); withItems && items.IsObject() {
-			p.items = new(s.describe(items, false))
+			p.Items = new(s.describe(items, false))
 		}
 	}
 	return p

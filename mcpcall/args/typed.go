@@ -46,8 +46,8 @@ func (p Param) typed(text string) json.RawMessage {
 // list makes an array with one item for each text.
 func (p Param) list(texts []string) json.RawMessage {
 	var item Param
-	if p.items != nil {
-		item = *p.items
+	if p.Items != nil {
+		item = *p.Items
 	}
 	items := make([]string, len(texts))
 	for i, text := range texts {

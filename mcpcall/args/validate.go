@@ -20,7 +20,10 @@ import (
 	"x402.example/x402/internal/text"
 )
 
-const maxProblems = 5
+const (
+	maxProblems = 5
+	missing     = " is missing"
+)
 
 // compile gives nil for a schema that cannot be used.
 func compile(schema json.RawMessage) *jsonschema.Schema {
@@ -42,7 +45,18 @@ func compile(schema json.RawMessage) *jsonschema.Schema {
 }
 
 // Validate checks arguments against the schema. Its fault.InvalidArguments names each argument at fault.
-func (s *Schema) Validate(arguments json.RawMessage) (err error) {
+func (s *Schema) Validate(arguments json.RawMessage) error { return s.validate(arguments, true) }
+
+// ValidateOne checks one argument, whichever others are missing.
+func (s *Schema) ValidateOne(name string, value json.RawMessage) error {
+	arguments, err := json.Marshal(map[string]json.RawMessage{name: value})
+	if err != nil {
+		return err
+	}
+	return s.validate(arguments, false)
+}
+
+func (s *Schema) validate(arguments json.RawMessage, whole bool) (err error) {
 	defer func() {
 		if recover() != nil { // the validator panics on a number such as 1e9999999
 			err = fault.InvalidArguments.New("a number in the arguments, or in the tool's schema, is too large to check")
@@ -60,8 +74,14 @@ func (s *Schema) Validate(arguments json.RawMessage) (err error) {
 		return nil
 	}
 	problems := s.problems(failure, arguments)
-	if s.open() && slices.ContainsFunc(problems, func(p string) bool { return strings.HasSuffix(p, " is missing") }) {
-		problems = append(problems, s.Undeclared(arguments)...)
+	isMissing := func(problem string) bool { return strings.HasSuffix(problem, missing) }
+	if !whole {
+		problems = slices.DeleteFunc(problems, isMissing)
+	} else if slices.ContainsFunc(problems, isMissing) {
+		problems = append(problems, s.Undeclared(arguments)...) // one may be the other, misspelled
+	}
+	if len(problems) == 0 {
+		return nil
 	}
 	slices.Sort(problems)
 	if problems = slices.Compact(problems); len(problems) > maxProblems {
@@ -77,11 +97,9 @@ func (s *Schema) problems(e *jsonschema.ValidationError, arguments json.RawMessa
 		subject = fmt.Sprintf("argument %.80q", strings.Join(e.InstanceLocation, "."))
 	}
 	switch k := e.ErrorKind.(type) {
-	case *kind.RefCycle: // the schema's fault
-		return nil
 	case *kind.Required:
 		for _, name := range k.Missing {
-			all = append(all, fmt.Sprintf("argument %.80q is missing", within(name)))
+			all = append(all, fmt.Sprintf("argument %.80q", within(name))+missing)
 		}
 		return all
 	case *kind.AdditionalProperties:
@@ -94,12 +112,13 @@ func (s *Schema) problems(e *jsonschema.ValidationError, arguments json.RawMessa
 		for _, step := range e.InstanceLocation {
 			given = given.Get(gjson.Escape(step))
 		}
-		if len(k.Want) == 1 && k.Want[0] == "null" {
-			return nil // beside an optional value's real type, it only confuses
-		}
 		return []string{fmt.Sprintf("%s must be of type %s, not %s", subject, strings.Join(k.Want, " or "), text.Short(given.Raw, 40))}
 	}
 	for _, cause := range e.Causes {
+		// That an optional value could also have been null only confuses.
+		if k, ok := cause.ErrorKind.(*kind.Type); ok && len(e.Causes) > 1 && slices.Equal(k.Want, []string{"null"}) {
+			continue
+		}
 		all = append(all, s.problems(cause, arguments)...)
 	}
 	if len(all) == 0 {

@@ -1,0 +1,192 @@
+// Package oauth logs in to MCP servers, and keeps their tokens in the keychain.
+package oauth
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/mark3labs/mcp-go/client/transport"
+
+	"x402.example/x402/fault"
+	"x402.example/x402/internal/text"
+	"x402.example/x402/protocol"
+	"x402.example/x402/wallet"
+)
+
+const (
+	// partSize fits one keychain entry on every system. A grant often takes several.
+	partSize = 2000
+	// renewAhead keeps a token from expiring between a challenge and its payment.
+	renewAhead = time.Minute
+	lockPoll   = 5 * time.Millisecond
+)
+
+var keychain = wallet.Keychain{Service: "x402-oauth"}
+
+// grant is all that a login leaves behind.
+type grant struct {
+	Token        transport.Token `json:"token"`
+	ClientID     string          `json:"clientId"`
+	ClientSecret string          `json:"clientSecret,omitempty"`
+	AuthMethod   string          `json:"authMethod,omitempty"`
+	// Challenge is the server's WWW-Authenticate, which says where its metadata is.
+	Challenge []string `json:"challenge,omitempty"`
+}
+
+func (g *grant) usable() bool {
+	margin := min(renewAhead, time.Duration(g.Token.ExpiresIn)*time.Second/2)
+	return g.Token.ExpiresAt.IsZero() || time.Until(g.Token.ExpiresAt) > margin
+}
+
+// Account is the login to one saved server. It is safe for concurrent use, and across processes.
+type Account struct {
+	name   string
+	server *url.URL
+	entry  string
+	// marker is an empty file that says there is a login, which spares other servers
+	// a visit to the keychain. It is locked while the grant is read or replaced.
+	marker string
+
+	mu    sync.Mutex
+	grant *grant
+}
+
+// For gives the account of a server. A token belongs to its name and its endpoint, so it never follows a changed URL.
+func For(home, name string, server *url.URL) *Account {
+	home, _ = filepath.Abs(home) // on failure the entry is merely less particular
+	sum := sha256.Sum256([]byte(home + "\x00" + name + "\x00" + string(protocol.URLEndpoint(server))))
+	id := hex.EncodeToString(sum[:8])
+	return &Account{name: name, server: server, entry: name + "-" + id, marker: filepath.Join(home, "logins", id)}
+}
+
+// LoggedIn reports whether there is a login, without touching the keychain.
+func (a *Account) LoggedIn() bool {
+	_, err := os.Stat(a.marker)
+	return err == nil
+}
+
+// Token gives an access token, renewed if it is about to expire.
+func (a *Account) Token(ctx context.Context) (string, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.grant == nil || !a.grant.usable() {
+		// A refresh token may work only once, so processes take turns, and each reads what the last one left.
+		err := a.locked(ctx, func() (err error) {
+			if a.grant, err = a.load(ctx); err != nil || a.grant.usable() {
+				return err
+			}
+			return a.renew(ctx)
+		})
+		if err != nil {
+			return "", err
+		}
+	}
+	return a.grant.Token.AccessToken, nil
+}
+
+func (a *Account) renew(ctx context.Context) error {
+	if a.grant.Token.RefreshToken == "" {
+		return a.loginAgain("has expired")
+	}
+	token, err := a.handler(a.grant, transport.OAuthConfig{}).RefreshToken(ctx, a.grant.Token.RefreshToken)
+	if err != nil {
+		return a.loginAgain("could not be renewed: " + text.Short(err.Error(), 200))
+	}
+	a.grant.Token = *token
+	return a.save(context.WithoutCancel(ctx), a.grant)
+}
+
+func (a *Account) loginAgain(why string) error {
+	return fault.Unauthorized.New("the login to %s %s", a.name, why).WithHint("run %s", fault.Command("server", "login", a.name))
+}
+
+// Logout forgets the login, if there is one.
+func (a *Account) Logout(ctx context.Context) error {
+	if !a.LoggedIn() {
+		return nil
+	}
+	if err := a.locked(ctx, func() error { return a.deleteFrom(ctx, 0) }); err != nil {
+		return err
+	}
+	return os.Remove(a.marker)
+}
+
+func (a *Account) locked(ctx context.Context, f func() error) error {
+	if err := os.MkdirAll(filepath.Dir(a.marker), 0o700); err != nil {
+		return err
+	}
+	lock := flock.New(a.marker)
+	if _, err := lock.TryLockContext(ctx, lockPoll); err != nil {
+		return fault.KeyStore.New("waiting for another process to renew the login: %w", err)
+	}
+	defer lock.Close()
+	return f()
+}
+
+func (a *Account) part(i int) string { return a.entry + "-" + strconv.Itoa(i) }
+
+// more ends each part but the last. It is not a character of base64.
+const more = "."
+
+func (a *Account) load(ctx context.Context) (*grant, error) {
+	var encoded string
+	for i, unfinished := 0, true; unfinished; i++ {
+		part, err := keychain.Get(ctx, a.part(i))
+		if errors.Is(err, wallet.ErrNoSecret) {
+			return nil, a.loginAgain("is gone from the keychain")
+		} else if err != nil {
+			return nil, err
+		}
+		encoded, unfinished = strings.CutSuffix(encoded+part, more)
+	}
+	var g grant
+	if data, err := base64.StdEncoding.DecodeString(encoded); err != nil || json.Unmarshal(data, &g) != nil {
+		return nil, a.loginAgain("is damaged")
+	}
+	return &g, nil
+}
+
+func (a *Account) save(ctx context.Context, g *grant) error {
+	data, err := json.Marshal(g)
+	if err != nil {
+		return err
+	}
+	parts := slices.Collect(slices.Chunk([]byte(base64.StdEncoding.EncodeToString(data)), partSize))
+	for i, part := range parts {
+		if i < len(parts)-1 {
+			part = append(part, more...)
+		}
+		if err := keychain.Set(ctx, a.part(i), string(part)); err != nil {
+			return err
+		}
+	}
+	return a.deleteFrom(ctx, len(parts))
+}
+
+func (a *Account) deleteFrom(ctx context.Context, first int) error {
+	for i := first; ; i++ {
+		_, err := keychain.Get(ctx, a.part(i))
+		if errors.Is(err, wallet.ErrNoSecret) {
+			return nil
+		}
+		if err == nil {
+			err = keychain.Delete(ctx, a.part(i))
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
