@@ -1,11 +1,15 @@
 package mcpcall
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
+	"github.com/tidwall/gjson"
+
 	"x402.example/x402/fault"
 	"x402.example/x402/pay"
+	"x402.example/x402/protocol"
 )
 
 // Func is any way of calling a tool, such as Conn.CallTool or another MCP client.
@@ -13,11 +17,70 @@ import (
 // Response with its Error set, or an error that wraps an *RPCError.
 type Func func(ctx context.Context, call Call) (*Response, error)
 
-// Transport lets package pay drive a call. It refuses one that already carries a payment.
-func Transport(callTool Func, call Call) (pay.Transport, error) {
-	if carriesPayment(call.Meta, call.Header) {
-		return nil, errAlreadyPaying()
+// Buy calls a tool through callTool, and pays for it if the server asks and the
+// payer allows. It fills in the purchase's tool and arguments from the call; set its
+// Server, by which limits and rules know the seller. A call that already carries a payment is refused.
+func Buy(ctx context.Context, payer *pay.Payer, purchase pay.Purchase, callTool Func, call Call) (pay.Outcome, error) {
+	return buy(ctx, payer, purchase, call, attempts(callTool, call))
+}
+
+// Buy is the function Buy over this connection. It also remembers the tool's challenge, for LastChallenge and Price.
+func (c *Conn) Buy(ctx context.Context, payer *pay.Payer, purchase pay.Purchase, call Call) (pay.Outcome, error) {
+	if carriesPayment(nil, c.server.Header) {
+		return pay.Outcome{}, errAlreadyPaying()
 	}
+	purchase.Server, purchase.URL = cmp.Or(purchase.Server, c.server.Endpoint()), c.server.URL
+	send := attempts(c.CallTool, call)
+	return buy(ctx, payer, purchase, call, func(ctx context.Context, attempt pay.Attempt) (pay.Reply, error) {
+		reply, err := send(ctx, attempt)
+		switch unpaid := attempt.Payment == nil; {
+		case reply.Challenge != nil && unpaid:
+			c.hints.keepChallenge(call.Name, reply.Challenge)
+		case reply.Challenge != nil:
+			c.hints.forgetChallenge(call.Name)
+		case err == nil && reply.Failure == nil && unpaid && attempt.Proof == "":
+			c.hints.forgetChallenge(call.Name) // the tool is free now
+		}
+		return reply, err
+	})
+}
+
+// LastChallenge gives the challenge with which a tool last answered, or nil. As a
+// Purchase's Known it saves a request. It is forgotten when a payment is challenged again.
+func (c *Conn) LastChallenge(tool string) *protocol.Challenge { return c.hints.challenge(tool) }
+
+// PaymentMeta signs and records a payment, and gives the _meta with which to repeat
+// the call. Response.Reply finds a challenge. Send the payment once: it stays held against the limits.
+func PaymentMeta(ctx context.Context, payer *pay.Payer, purchase pay.Purchase, challenge *protocol.Challenge) (Meta, pay.Outcome, error) {
+	if challenge == nil {
+		return nil, pay.Outcome{}, fault.Usage.New("there is no challenge to answer")
+	}
+	payment, outcome, err := payer.Authorize(ctx, purchase, challenge)
+	if err != nil {
+		return nil, outcome, err
+	}
+	return Call{}.answering(pay.Attempt{Challenge: challenge, Payment: payment}).Meta, outcome, nil
+}
+
+func buy(ctx context.Context, payer *pay.Payer, purchase pay.Purchase, call Call, send pay.Transport) (pay.Outcome, error) {
+	switch {
+	case carriesPayment(call.Meta, call.Header):
+		return pay.Outcome{}, errAlreadyPaying()
+	case len(call.Arguments) > 0 && !gjson.ValidBytes(call.Arguments) || encode(call.Meta) == nil:
+		return pay.Outcome{}, errNotJSON()
+	}
+	purchase.Tool, purchase.Arguments = call.Name, call.Arguments
+	return payer.Buy(ctx, purchase, send)
+}
+
+func errAlreadyPaying() error {
+	return fault.AlreadyPaying.New("the request already carries a payment").WithHint("Leave it out: payments are signed and recorded for you.")
+}
+
+func errNotJSON() error { return fault.Usage.New("the call's arguments or _meta are not valid JSON") }
+
+// attempts lets package pay drive a call.
+func attempts(callTool Func, call Call) pay.Transport {
 	call.answers = &object{}
 	return func(ctx context.Context, attempt pay.Attempt) (pay.Reply, error) {
 		try := call.answering(attempt)
@@ -36,29 +99,5 @@ func Transport(callTool Func, call Call) (pay.Transport, error) {
 			err = fault.Unreachable.New("%w", err)
 		}
 		return pay.Reply{Receipt: resp.findReceipt()}, err
-	}, nil
-}
-
-func errAlreadyPaying() error {
-	return fault.AlreadyPaying.New("the request already carries a payment").WithHint("leave it out: payments are signed and recorded for you")
-}
-
-// transport is Transport over this connection, which remembers each tool's challenge.
-func (c *Conn) transport(call Call) (pay.Transport, error) {
-	if carriesPayment(nil, c.server.Header) {
-		return nil, errAlreadyPaying()
 	}
-	send, err := Transport(c.CallTool, call)
-	return func(ctx context.Context, attempt pay.Attempt) (pay.Reply, error) {
-		reply, err := send(ctx, attempt)
-		switch unpaid := attempt.Payment == nil; {
-		case reply.Challenge != nil && unpaid:
-			c.hints.keepChallenge(call.Name, reply.Challenge)
-		case reply.Challenge != nil:
-			c.hints.forgetChallenge(call.Name)
-		case err == nil && reply.Failure == nil && unpaid && attempt.Proof == "":
-			c.hints.forgetChallenge(call.Name) // the tool is free now
-		}
-		return reply, err
-	}, err
 }

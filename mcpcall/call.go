@@ -101,7 +101,7 @@ func (c *Conn) callOnce(ctx context.Context, tool Tool, call Call) (*Response, e
 	}
 	req := Request{Method: string(mcp.MethodToolsCall), Params: encode(params), Header: call.Header, Events: call.Events}
 	if req.Params == nil || params["_meta"] == nil {
-		return nil, fault.Usage.New("the call's arguments or _meta are not valid JSON")
+		return nil, errNotJSON()
 	}
 	if bytes.Contains(tool.InputSchema, []byte("x-mcp-header")) {
 		req.Header = withHeaders(req.Header, mcp.GenerateParamHeaders(&mcp.Tool{RawInputSchema: tool.InputSchema}, req.Params))

@@ -57,6 +57,17 @@ type Server struct {
 	Identity string
 }
 
+// Endpoint is how limits and rules know the server. For one given by Open, it is the Name.
+func (s Server) Endpoint() protocol.Endpoint {
+	switch {
+	case s.URL != nil:
+		return protocol.URLEndpoint(s.URL)
+	case len(s.Command) > 0:
+		return protocol.CommandEndpoint(s.Command)
+	}
+	return protocol.Endpoint(s.Name)
+}
+
 // Conn is a connection to one server, safe for concurrent use.
 type Conn struct {
 	server   Server

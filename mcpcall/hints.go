@@ -37,14 +37,8 @@ type hints struct {
 func newHints(server Server) *hints {
 	h := &hints{files: map[string][]byte{}, headers: digest(server.Header)}
 	h.sessionFile = "session-" + digest(server.Identity, h.headers)
-	switch {
-	case server.Cache == "":
-	case server.URL != nil:
-		h.dir = filepath.Join(server.Cache, digest(server.URL.String()))
-	case len(server.Command) > 0:
-		h.dir = filepath.Join(server.Cache, digest(server.Command, server.Env, server.Dir))
-	default:
-		h.dir = filepath.Join(server.Cache, digest(server.Name))
+	if server.Cache != "" {
+		h.dir = filepath.Join(server.Cache, digest(server.Endpoint(), server.URL, server.Env, server.Dir))
 	}
 	return h
 }
