@@ -14,6 +14,9 @@ import (
 // maxArguments bounds the copy of a request that is kept for its story.
 const maxArguments = 64 << 10
 
+// nodeLag is how long a node may go on reporting a nonce that a settled payment has used.
+const nodeLag = 15 * time.Second
+
 // Hold is a signature that has yet to leave the process.
 type Hold struct {
 	Signature
@@ -26,7 +29,7 @@ type Hold struct {
 }
 
 // ErrContended says that another payment is using a Hold's Exclusive, or has
-// used it since the hold was signed. Nothing was recorded: wait, and sign afresh.
+// just used it. Nothing was recorded: wait, and sign afresh.
 var ErrContended = errors.New("another payment is using the same nonce")
 
 // Hold records a signature as the purchase's payment, if nothing is paused, check
@@ -100,8 +103,8 @@ func (v View) contended(h Hold) bool {
 	if h.Exclusive == "" {
 		return false
 	}
-	for _, other := range v.payments(` WHERE claims <> '' AND claims = $1 AND (answered = 0 OR answered >= $2)`, h.Exclusive, millis(h.Signed)) {
-		if other.answered != 0 {
+	for _, other := range v.payments(` WHERE claims <> '' AND claims = $1 AND (answered = 0 OR answered >= $2)`, h.Exclusive, millis(h.Signed.Add(-nodeLag))) {
+		if other.answered != 0 && other.State == Settled && other.Transaction != "" {
 			return true
 		}
 		for _, p := range v.purchases(`payment = $1`, other.ID) {

@@ -139,6 +139,16 @@ func (l *Ledger) Unnamed(ctx context.Context, request string, mine func(Payment)
 // Separate returns the turn at a purchase whose outcome the caller will never report, so that no later request counts as its rerun.
 func (l *Ledger) Separate() *Turn { return l.newTurn(newID(), "", "") }
 
+// Refresh reads the turn's payment again.
+func (t *Turn) Refresh(ctx context.Context) error {
+	return t.ledger.Look(ctx, func(v View) error {
+		if latest, found := v.Payment(t.paymentID()); found {
+			t.Payment = &latest
+		}
+		return nil
+	})
+}
+
 func (t *Turn) paymentID() string {
 	if t.Payment == nil {
 		return ""

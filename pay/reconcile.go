@@ -12,8 +12,8 @@ import (
 	"x402.example/x402/scheme"
 )
 
-// roomWait bounds how long the chain is waited for before a limit refuses.
-const roomWait = 10 * time.Second
+// chainWait bounds how long a purchase waits for the chain to say what became of earlier payments.
+const chainWait = 10 * time.Second
 
 // inquiry is what is asked of one network about one method's payments.
 type inquiry struct {
@@ -105,7 +105,7 @@ func (b *buying) makeRoom(ctx context.Context, refusal error) bool {
 	if !ok || exceeded.Price > exceeded.Amount {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, roomWait)
+	ctx, cancel := context.WithTimeout(ctx, chainWait)
 	defer cancel()
 	b.payer.checking.Lock()
 	defer b.payer.checking.Unlock()

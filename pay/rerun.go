@@ -3,6 +3,7 @@ package pay
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"x402.example/x402/budget"
 	"x402.example/x402/fault"
@@ -49,27 +50,28 @@ func (b *buying) rerun(ctx context.Context) (done bool, err error) {
 	if err != nil {
 		return true, err
 	}
-	if now.Before(earlier.Expires) {
-		signature, err := b.turn.Resend(ctx, b.mayReuse)
-		if err != nil {
+	var unasked error
+	// Some signatures die well before the time that is recorded for them: a Solana one with its blockhash.
+	if !now.Before(earlier.Expires) || now.Sub(earlier.Time) > time.Minute {
+		timed, cancel := context.WithTimeout(ctx, chainWait)
+		defer cancel()
+		_, unasked = b.payer.Reconcile(timed, []budget.Payment{*earlier})
+		if err := b.turn.Refresh(ctx); err != nil {
 			return true, err
 		}
-		b.out.Payment = b.turn.Payment
-		return true, b.deliver(ctx, paid{Attempt{Challenge: b.out.Challenge, Payment: signature.Wire}, earlier.Expires.Sub(now)})
 	}
-
-	_, unasked := b.payer.Reconcile(ctx, []budget.Payment{*earlier})
-	err = ledger.Look(ctx, func(v budget.View) error {
-		if latest, found := v.Payment(earlier.ID); found {
-			earlier = &latest
-		}
-		return nil
-	})
-	if err != nil || earlier.State == budget.Released {
-		return false, err
+	switch earlier = b.turn.Payment; {
+	case earlier.State == budget.Released:
+		return false, nil
+	case !now.Before(earlier.Expires):
+		b.out.Payment = earlier
+		return true, noResult(*earlier, unasked)
 	}
-	b.out.Payment = earlier
-	return true, noResult(*earlier, unasked)
+	signature, err := b.turn.Resend(ctx, b.mayReuse)
+	if err != nil {
+		return true, err
+	}
+	return true, b.deliver(ctx, paid{Attempt{Challenge: b.out.Challenge, Payment: signature.Wire}, earlier.Expires.Sub(now)})
 }
 
 func (b *buying) mine(p budget.Payment) bool {

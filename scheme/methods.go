@@ -3,6 +3,7 @@ package scheme
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"x402.example/x402/fault"
@@ -77,4 +78,14 @@ func Named(method string) (Method, bool) {
 		}
 	}
 	return nil, false
+}
+
+// ParseName reads the name of a scheme that we pay.
+func ParseName(s string) (string, error) {
+	for _, e := range methods {
+		if strings.EqualFold(strings.TrimSpace(s), e.scheme) {
+			return e.scheme, nil
+		}
+	}
+	return "", fault.Usage.New("%q is not a scheme that we pay: exact, upto or auth-capture", s)
 }

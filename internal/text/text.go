@@ -2,9 +2,12 @@
 package text
 
 import (
+	"fmt"
+	"io"
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 // Line spells out every character that could move the cursor, reorder text or
@@ -39,4 +42,20 @@ func escape(s, keep string) string {
 
 func unsafe(r rune) bool {
 	return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// JSONWriter writes whole JSON values, with \u escapes for the unsafe characters that JSON lets a string hold as they are.
+type JSONWriter struct{ io.Writer }
+
+func (w JSONWriter) Write(value []byte) (int, error) {
+	out := make([]byte, 0, len(value))
+	for _, r := range string(value) {
+		if r >= ' ' && unsafe(r) {
+			out = fmt.Appendf(out, `\u%04x`, r)
+		} else {
+			out = utf8.AppendRune(out, r)
+		}
+	}
+	_, err := w.Writer.Write(out)
+	return len(value), err
 }

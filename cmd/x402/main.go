@@ -1,0 +1,39 @@
+// Command x402 is a wallet that pays for MCP tools and HTTP resources, within its owner's limits.
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"x402.example/x402/fault"
+)
+
+func main() { os.Exit(run(os.Args[1:])) }
+
+func run(args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+
+	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	defer a.close()
+	root := newRoot(a)
+	root.SetArgs(args)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	failure, ran := errors.AsType[*fault.Error](err)
+	if !ran { // every command's own errors have a code, so this is cobra refusing the command line
+		failure = fault.Usage.New("%w", err)
+	}
+	if failure.Code == fault.Usage && failure.Hint == "" {
+		failure.Hint = "See `" + cmd.CommandPath() + " --help`."
+	}
+	a.json = a.json || slices.Contains(args, "--json") // parsing may have stopped short of it
+	a.printFailure(failure)
+	return int(failure.Code.Exit())
+}

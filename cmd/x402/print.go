@@ -1,0 +1,105 @@
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"golang.org/x/term"
+
+	"x402.example/x402/internal/text"
+)
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+// colour is an SGR code.
+type colour string
+
+const (
+	bold   colour = "1"
+	dim    colour = "2"
+	red    colour = "31"
+	green  colour = "32"
+	yellow colour = "33"
+)
+
+// on colours s if f is a terminal that wants it.
+func (c colour) on(f *os.File, s string) string {
+	if s == "" || os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "dumb" || !isTerminal(f) || !understandsColour(f) {
+		return s
+	}
+	return "\x1b[" + string(c) + "m" + s + "\x1b[0m"
+}
+
+// say prints a message for a person on standard output, with any control characters spelled out.
+func (a *app) say(format string, args ...any) {
+	_, _ = fmt.Fprintln(a.stdout, text.Block(fmt.Sprintf(format, args...)))
+}
+
+// note is say on standard error, for what is not the command's result.
+func (a *app) note(format string, args ...any) {
+	_, _ = fmt.Fprintln(a.stderr, text.Block(fmt.Sprintf(format, args...)))
+}
+
+func (a *app) warn(message string) {
+	_, _ = fmt.Fprintln(a.stderr, yellow.on(a.stderr, "warning:"), text.Line(message))
+}
+
+// jsonLines returns an encoder for standard output, and the function that flushes it.
+func (a *app) jsonLines() (*json.Encoder, func() error) {
+	buffer := bufio.NewWriterSize(a.stdout, 64<<10)
+	var out io.Writer = buffer
+	if isTerminal(a.stdout) {
+		out = text.JSONWriter{Writer: buffer}
+	}
+	encoder := json.NewEncoder(out)
+	encoder.SetEscapeHTML(false)
+	return encoder, buffer.Flush
+}
+
+// printJSON prints one object a line.
+func printJSON[T any](a *app, objects ...T) error {
+	a.reported = true
+	encoder, flush := a.jsonLines()
+	for _, object := range objects {
+		if err := encoder.Encode(object); err != nil {
+			return err
+		}
+	}
+	return flush()
+}
+
+// printList prints a listing: JSON with --json, else a table under the tab-separated header, or the note none if it is empty.
+func printList[T any](a *app, items []T, none, header string, cells func(T) []string) error {
+	if a.json {
+		return printJSON(a, items...)
+	}
+	if len(items) == 0 {
+		a.note("%s", none)
+		return nil
+	}
+	rows := [][]string{strings.Split(header, "\t")}
+	for _, item := range items {
+		rows = append(rows, cells(item))
+	}
+	return a.printTable(rows)
+}
+
+// printTable lines up rows of cells, with any control characters spelled out.
+func (a *app) printTable(rows [][]string) error {
+	buffer := bufio.NewWriter(a.stdout)
+	table := tabwriter.NewWriter(buffer, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = text.Line(cell)
+		}
+		_, _ = fmt.Fprintln(table, strings.Join(cells, "\t")) // the buffer keeps any error for its Flush
+	}
+	_ = table.Flush()
+	return buffer.Flush()
+}

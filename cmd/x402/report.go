@@ -1,0 +1,130 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"x402.example/x402/budget"
+	"x402.example/x402/consent"
+	"x402.example/x402/fault"
+	"x402.example/x402/internal/text"
+	"x402.example/x402/pay"
+	"x402.example/x402/policy"
+)
+
+// report is the object that --json prints for a purchase, and for any failure.
+type report struct {
+	Result   json.RawMessage `json:"result"`
+	SignedIn bool            `json:"signedIn"`
+	Replayed bool            `json:"replayed,omitempty"`
+	Error    *fault.Error    `json:"error"`
+	Payment  *budget.Payment `json:"payment"`
+	// Quote is what a dry run would have paid.
+	Quote *pay.Summary `json:"quote,omitempty"`
+}
+
+func newReport(out pay.Outcome, err error) report {
+	r := report{Result: out.Result, SignedIn: out.SignedIn, Replayed: out.Replayed, Error: fault.Of(err), Payment: out.Payment}
+	if isQuote(out, err) {
+		r.Quote = out.Summary()
+	}
+	return r
+}
+
+// isQuote reports whether the outcome is that of a dry run.
+func isQuote(out pay.Outcome, err error) bool {
+	return err == nil && out.Quote != nil && out.Payment == nil
+}
+
+// conclude prints what came of a purchase, and returns the command's error.
+// printResult is called for any answer but a challenge, and must leave standard output alone under --json.
+func (a *app) conclude(out pay.Outcome, err error, printResult func() error) error {
+	// A closed pipe is then an error like any other, rather than a death that hides the payment.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	answered := err == nil || fault.Of(err).Code == fault.ToolError || fault.Of(err).Code == fault.PaidToolError
+	if out.Result != nil && answered {
+		err = undelivered(out, err, printResult())
+	}
+	if a.json {
+		err = undelivered(out, err, printJSON(a, newReport(out, err)))
+	} else if isQuote(out, err) {
+		return a.printQuote(out)
+	}
+	for _, warning := range out.Warnings {
+		a.warn(warning)
+	}
+	if line := receipt(out); line != "" && err == nil {
+		_, _ = fmt.Fprintln(a.stderr, dim.on(a.stderr, text.Line(line)))
+	}
+	return err
+}
+
+// undelivered keeps a failure to print from claiming that nothing was paid.
+func undelivered(out pay.Outcome, err, printing error) error {
+	switch {
+	case err != nil:
+		return err
+	case printing == nil || out.Payment == nil:
+		return printing
+	}
+	return fault.PaidNoResult.New("payment %s of %s brought a result, which could not be written: %s", out.Payment.ID, out.Payment.Amount, printing).
+		WithHint("It is saved: x402 history show %s", out.Payment.ID)
+}
+
+// receipt is the one line that says what a good result cost.
+func receipt(out pay.Outcome) string {
+	p := out.Payment
+	switch {
+	case p == nil && out.Replayed:
+		return "saved result; nothing was paid"
+	case out.SignedIn:
+		return "signed in; nothing was paid"
+	case p == nil:
+		return ""
+	}
+	price := p.Amount.String()
+	if p.Metered && !p.Confirmed {
+		price = "up to " + price
+	}
+	verb := "paid "
+	switch {
+	case out.Replayed:
+		verb = "saved result, no new payment; paid "
+	case !out.Signed:
+		verb = "no new payment; earlier paid "
+	case p.State == budget.Held:
+		verb = "no receipt; signed "
+	}
+	parts := []string{verb + price + " to " + string(p.PayTo), p.Network.String() + ", " + consent.Money(p.Network)}
+	if p.Transaction != "" {
+		parts = append(parts, "tx "+p.Transaction)
+	}
+	if parts = append(parts, "id "+p.ID); out.Left != nil {
+		parts = append(parts, out.Left.String()+" left")
+	}
+	return strings.Join(parts, " · ")
+}
+
+func (a *app) printQuote(out pay.Outcome) error {
+	var rows [][]string
+	for _, line := range (consent.Request{Scope: out.Quote.Scope, Quote: out.Quote, Left: out.Left}).Lines() {
+		rows = append(rows, []string{line.Label, line.Value})
+	}
+	needs := map[policy.Verdict]string{policy.Allowed: "given by a rule", policy.NeedsConsent: "the prompt, or --yes", policy.MustAsk: "the prompt: a rule says to ask"}
+	defer a.note("Dry run: nothing was signed.")
+	return a.printTable(append(rows, []string{"Consent", needs[out.Verdict]}))
+}
+
+func (a *app) printFailure(failure *fault.Error) {
+	if a.json && !a.reported {
+		_ = printJSON(a, report{Error: failure}) // it goes to standard error as well
+	}
+	_, _ = fmt.Fprintln(a.stderr, red.on(a.stderr, "x402:"), text.Block(failure.Message))
+	if failure.Hint != "" {
+		a.note("%s", failure.Hint)
+	}
+}
