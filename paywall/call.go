@@ -46,7 +46,7 @@ func (t *Tool) Call(ctx context.Context, params json.RawMessage, handler Handler
 		if refusal != "" {
 			return t.reject(ctx, refusal), nil
 		}
-		return (&sale{tool: t, payment: p, params: params}).make(ctx, handler)
+		return (&sale{tool: t, payment: p, params: params}).transact(ctx, handler)
 	case proof.Type != gjson.Null && t.wall.config.SignIn != nil:
 		return t.signIn(ctx, proof.Str, params, handler)
 	}

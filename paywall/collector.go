@@ -117,7 +117,7 @@ func (l *lease) conclude(ctx context.Context, receipt *protocol.Receipt) {
 	if l == nil {
 		return
 	}
-	rest := l.debt.Remainder
+	rest := l.debt.Remainder // only the holder of the lease changes this
 	if rest == nil || gjson.GetBytes(receipt.Extra, "voidTransaction").Exists() {
 		l.clear(ctx)
 		return

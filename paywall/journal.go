@@ -60,7 +60,7 @@ type lease struct {
 // owe writes down what is to be done if this call gets no further. It reports whether that is on disk.
 func (s *sale) owe(ctx context.Context, debt Debt) bool {
 	w := s.tool.wall
-	debt.Key, debt.Wait = s.claims[0], leaseTerm
+	debt.Key, debt.Wait = s.key, leaseTerm
 	debt.Facilitator, debt.Tool, debt.Payer = w.config.Facilitator.String(), s.tool.listing.Name, s.Payer
 	switch {
 	case s.debt != nil:

@@ -105,7 +105,7 @@ func contains(got, want gjson.Result) bool {
 
 // request addresses a payload to the facilitator. The envelope is written anew,
 // around our own offer, so the facilitator sees nothing that we have not read.
-func (t *Tool) request(p *payment, payload, requirements json.RawMessage) facilitator.Request {
+func (t *Tool) request(p *payment, payload json.RawMessage) facilitator.Request {
 	envelope := newObject(len(p.offer.Raw)+len(payload)+len(t.resource)+len(p.extensions)+80).
 		add(`"x402Version"`, "2").
 		add(`"accepted"`, string(p.offer.Raw)).
@@ -114,5 +114,5 @@ func (t *Tool) request(p *payment, payload, requirements json.RawMessage) facili
 	if p.extensions != "" {
 		envelope = envelope.add(`"extensions"`, p.extensions)
 	}
-	return facilitator.Request{Payment: envelope.end(), Requirements: requirements}
+	return facilitator.Request{Payment: envelope.end(), Requirements: p.offer.Raw}
 }

@@ -21,8 +21,9 @@ type sale struct {
 	params json.RawMessage
 	// asSigned is the payment as the facilitator verified it.
 	asSigned facilitator.Request
-	// claims are the keys that this call has won, and frees if it comes to nothing.
-	claims []Key
+	// key is the payment's claim, and bound says that this call is the one that bound its id.
+	key   Key
+	bound bool
 	// charge is what the handler asked for, if it did.
 	charge atomic.Pointer[protocol.USD]
 	// debt is what would be left to do if the process died now.
@@ -48,18 +49,17 @@ func Payer(ctx context.Context) protocol.Address {
 	return ""
 }
 
-func (s *sale) make(ctx context.Context, handler Handler) (json.RawMessage, error) {
+func (s *sale) transact(ctx context.Context, handler Handler) (json.RawMessage, error) {
 	// Verifying comes first, so that a forgery can neither take a payer's claim nor fill the store.
 	if refusal := s.verify(ctx); refusal != "" {
 		return s.tool.reject(ctx, refusal), nil
 	}
 	ctx = context.WithoutCancel(ctx)
 	if refusal := s.claim(ctx); refusal != "" {
-		s.release(ctx)
 		return s.tool.reject(ctx, refusal), nil
 	}
 	if s.offer.escrowed() {
-		return s.makeInEscrow(ctx, handler)
+		return s.transactInEscrow(ctx, handler)
 	}
 	result, failure := s.work(ctx, handler)
 	if failure != nil {
@@ -83,7 +83,7 @@ func (s *sale) make(ctx context.Context, handler Handler) (json.RawMessage, erro
 }
 
 func (s *sale) verify(ctx context.Context) (refusal string) {
-	s.asSigned = s.tool.request(&s.payment, s.payload, s.offer.Raw)
+	s.asSigned = s.tool.request(&s.payment, s.payload)
 	verdict, err := s.tool.wall.config.Facilitator.Verify(ctx, s.asSigned)
 	switch {
 	case s.tool.wall.warn(ctx, "verifying a payment", err):
@@ -94,41 +94,51 @@ func (s *sale) verify(ctx context.Context) (refusal string) {
 	return ""
 }
 
-// claim takes the payment for this call alone, and binds its id to the tool and offer.
+// claim takes the payment for this call alone.
 func (s *sale) claim(ctx context.Context) (refusal string) {
-	switch _, won, err := s.take(ctx, newKey("payment", s.Key), 0); {
-	case err != nil:
+	w := s.tool.wall
+	s.key = newKey("payment", s.Key)
+	switch _, won, err := w.config.Store.Claim(ctx, s.key, 0, s.Expires); {
+	case w.warn(ctx, "claiming a payment", err):
 		return ReasonUnavailable
 	case !won:
 		return ReasonAlreadyUsed
 	case !time.Now().Before(s.Expires): // then so has any earlier claim to it
 		return ReasonExpired
-	case s.id == "":
+	}
+	if refusal = s.bindID(ctx); refusal != "" {
+		s.release(ctx)
+	}
+	return refusal
+}
+
+// bindID ties the payment's id, if it has one, to this tool and offer.
+func (s *sale) bindID(ctx context.Context) (refusal string) {
+	if s.id == "" {
 		return ""
 	}
-	purchase := newKey(s.tool.listing.Name, string(encode(s.offer.wire)))
+	w, purchase := s.tool.wall, newKey(s.tool.listing.Name, string(encode(s.offer.wire)))
 	mark := binary.BigEndian.Uint32(purchase[:])
-	switch held, _, err := s.take(ctx, newKey("id", s.id), mark); {
-	case err != nil:
+	held, won, err := w.config.Store.Claim(ctx, newKey("id", s.id), mark, s.Expires)
+	switch {
+	case w.warn(ctx, "binding a payment's id", err):
 		return ReasonUnavailable
 	case held != mark:
 		return ReasonIDConflict
 	}
+	s.bound = won
 	return ""
-}
-
-func (s *sale) take(ctx context.Context, key Key, mark uint32) (held uint32, won bool, err error) {
-	held, won, err = s.tool.wall.config.Store.Claim(ctx, key, mark, s.Expires)
-	if !s.tool.wall.warn(ctx, "claiming a payment", err) && won {
-		s.claims = append(s.claims, key)
-	}
-	return held, won, err
 }
 
 // release lets the payer try again with the same payment and id.
 func (s *sale) release(ctx context.Context) {
-	for _, key := range s.claims {
-		s.tool.wall.warn(ctx, "freeing a claim", s.tool.wall.config.Store.Release(ctx, key))
+	s.releaseID(ctx)
+	s.tool.wall.warn(ctx, "freeing a claim", s.tool.wall.config.Store.Release(ctx, s.key))
+}
+
+func (s *sale) releaseID(ctx context.Context) {
+	if s.bound {
+		s.tool.wall.warn(ctx, "freeing a payment's id", s.tool.wall.config.Store.Release(ctx, newKey("id", s.id)))
 	}
 }
 
