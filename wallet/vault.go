@@ -23,6 +23,15 @@ const (
 	InFile     Store = "file"
 )
 
+// ParseStore reads a store's name.
+func ParseStore(name string) (Store, error) {
+	store := Store(strings.ToLower(strings.TrimSpace(name)))
+	if store != InKeychain && store != InFile {
+		return "", unknownStore(store)
+	}
+	return store, nil
+}
+
 // Record finds a stored key again. It holds no secret.
 type Record struct {
 	Address protocol.Address `json:"address"`
