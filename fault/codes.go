@@ -46,6 +46,7 @@ var (
 	Insecure          = Code{"insecure_transport", ExitRefused}
 	SignInRefused     = Code{"sign_in_refused", ExitRefused}
 	Vetoed            = Code{"hook_vetoed", ExitRefused}
+	StillLocked       = Code{"escrow_locked", ExitRefused}
 
 	Declined        = Code{"consent_declined", ExitDeclined}
 	NobodyToAsk     = Code{"consent_required", ExitDeclined}
