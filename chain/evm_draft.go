@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"math/big"
+	"slices"
 
+	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/crypto"
 	"github.com/ethereum/go-ethereum/rlp"
@@ -101,7 +103,7 @@ func (tx unsigned) encode(nonce uint64, signer wallet.Signer) ([]byte, error) {
 	if tx.tip == nil {
 		kind, firstV = nil, tx.chainID*2+35
 		fields = []any{nonce, tx.price, tx.gas, tx.call.To.EVM(), zero, tx.call.Data()}
-		signed = append(fields[:6:6], tx.chainID, zero, zero)
+		signed = slices.Concat(fields, []any{tx.chainID, zero, zero})
 	}
 	body, err := rlp.EncodeToBytes(signed)
 	if err != nil {
@@ -135,4 +137,8 @@ func (e *EVM) included(ctx context.Context, id Word) (bool, error) {
 		return true, ErrFailed
 	}
 	return true, nil
+}
+
+func (e *EVM) outcome(ctx context.Context, id string) (bool, error) {
+	return e.included(ctx, common.HexToHash(id))
 }

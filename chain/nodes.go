@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gagliardetto/solana-go"
+
 	"x402.example/x402/fault"
 	"x402.example/x402/protocol"
 )
@@ -27,6 +29,7 @@ type family interface {
 	balance(ctx context.Context, asset protocol.Asset, owner protocol.Address) (*big.Int, error)
 	time(ctx context.Context) (time.Time, error)
 	transfer(ctx context.Context, asset protocol.Asset, from, to protocol.Address, amount *big.Int) (*Draft, error)
+	outcome(ctx context.Context, id string) (bool, error)
 }
 
 func (n *Nodes) family(ctx context.Context, network protocol.Network) (family, error) {
@@ -72,6 +75,23 @@ func (n *Nodes) Transfer(ctx context.Context, asset protocol.Asset, from, to pro
 			WithHint("`x402 wallet balance` shows what it has on each network.")
 	}
 	return chain.transfer(ctx, asset, from, to, amount)
+}
+
+// Included reports whether a transaction is in a block, with ErrFailed if it failed there.
+func (n *Nodes) Included(ctx context.Context, network protocol.Network, id string) (bool, error) {
+	chain, err := n.family(ctx, network)
+	if err != nil {
+		return false, err
+	}
+	return chain.outcome(ctx, id)
+}
+
+func (s *Solana) outcome(ctx context.Context, id string) (bool, error) {
+	signature, err := solana.SignatureFromBase58(id)
+	if err != nil {
+		return false, err
+	}
+	return s.included(ctx, signature)
 }
 
 func (n *Nodes) url(network protocol.Network) string {

@@ -265,3 +265,14 @@ func TestEscrowCountsUntilNothingIsCapturable(t *testing.T) {
 		f.want(t, signedIn+1+depth, cancelled.Claim, Finding{Fate: Cancelled})
 	}
 }
+
+func TestTheOwnersTransactionIsLookedUp(t *testing.T) {
+	t.Parallel()
+	f := newFakeEVM(t)
+	sent := &matter{Claim: Claim{Quote: quoteOf(t, "exact", "")}}
+	sent.Quote.Method = OwnTransaction
+	tx, failed := f.mine(signedIn, third, nil, event(third, "Done()", nil)), f.mine(signedIn, third, nil)
+	f.want(t, signedIn, sent.naming(tx), Finding{Fate: Used, Transaction: tx})
+	f.want(t, signedIn, sent.naming(failed), Finding{Fate: Cancelled})
+	f.want(t, signedIn, sent.naming(randomWord().Hex()), Finding{})
+}

@@ -36,6 +36,7 @@ var methods = []entry{
 	{"auth-capture-eip3009", protocol.EVM, "auth-capture", byEIP3009, "escrow", escrowed{}},
 	{"auth-capture-permit2", protocol.EVM, "auth-capture", byPermit2, "escrow", escrowed{permit2: true}},
 	{"exact-solana", protocol.Solana, "exact", "", "upfront", exactSolana{}},
+	{name: OwnTransaction, method: ownTransaction{}},
 }
 
 // For picks the method that pays an offer, and says what the offer means for the payer. It does no I/O.
@@ -83,7 +84,7 @@ func Named(method string) (Method, bool) {
 // ParseName reads the name of a scheme that we pay.
 func ParseName(s string) (string, error) {
 	for _, e := range methods {
-		if strings.EqualFold(strings.TrimSpace(s), e.scheme) {
+		if e.scheme != "" && strings.EqualFold(strings.TrimSpace(s), e.scheme) {
 			return e.scheme, nil
 		}
 	}

@@ -68,7 +68,7 @@ func (f *fakeEVM) set(block int, call chain.Call, answer ...word) {
 	f.state[key] = append(f.state[key], change{block, answer})
 }
 
-// mine adds a transaction and its events.
+// mine adds a transaction and its events. One with none has failed.
 func (f *fakeEVM) mine(block int, to protocol.Address, data []byte, events ...chain.Log) string {
 	id := randomWord()
 	f.inputs[id] = chain.Input{ID: id, To: to.EVM(), Data: data}
@@ -134,7 +134,11 @@ func (f *fakeEVM) answer(method string, params []gjson.Result) (any, error) {
 		return f.inputs[common.HexToHash(params[0].Str)], nil
 	case "eth_getTransactionReceipt":
 		id := common.HexToHash(params[0].Str)
-		return chain.Receipt{ID: id, Status: 1, Logs: f.find(func(l chain.Log) bool { return l.Transaction == id })}, nil
+		if _, known := f.inputs[id]; !known {
+			return nil, nil
+		}
+		logs := f.find(func(l chain.Log) bool { return l.Transaction == id })
+		return chain.Receipt{ID: id, Status: hexutil.Uint64(min(len(logs), 1)), Logs: logs}, nil
 	}
 	return nil, errors.New("no such method")
 }
