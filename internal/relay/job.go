@@ -1,0 +1,116 @@
+package relay
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"runtime/debug"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"x402.example/x402/mcpcall"
+)
+
+// progressBacklog is how many reports may wait for a slow client. Any more are dropped.
+const progressBacklog = 256
+
+// job is one run of the handler. In the stateless era it spans several requests,
+// because a question ends one request and its answer comes in the next.
+type job struct {
+	// first is the request that started it.
+	first     *request
+	cancel    context.CancelFunc
+	progress  chan mcpcall.Progress
+	questions chan *question
+
+	done   chan struct{}
+	result json.RawMessage
+	err    error
+}
+
+// run starts the handler, and attends to it.
+func (r *Relay) run(ctx context.Context, req *request, to route) (json.RawMessage, error) {
+	j := &job{first: req, progress: make(chan mcpcall.Progress, progressBacklog), questions: make(chan *question), done: make(chan struct{})}
+	call := r.newCall(j, to)
+	r.mu.Lock()
+	if r.life.Err() != nil || ctx.Err() != nil {
+		r.mu.Unlock()
+		return nil, rpcError(mcp.INTERNAL_ERROR, "the request was stopped before it began")
+	}
+	working, cancel := context.WithCancel(r.life)
+	j.cancel = cancel
+	r.jobs.Go(func() {
+		defer close(j.done)
+		defer cancel()
+		defer r.survive(j)
+		j.result, j.err = r.config.Handle(working, call)
+	})
+	r.mu.Unlock()
+	return r.attend(ctx, req, j)
+}
+
+func (r *Relay) newCall(j *job, to route) *Call {
+	params := maps.Clone(j.first.params)
+	if to.tool != "" {
+		params["name"] = Encode(to.tool)
+	}
+	call := &Call{Method: j.first.method, Upstream: to.upstream, Tool: to.tool, Params: params.JSON(), conn: r.config.Upstreams[to.upstream].Conn}
+	call.Ask = j.ask
+	call.Events.Elicit = func(ctx context.Context, params json.RawMessage) (json.RawMessage, error) {
+		answer, err := j.ask(ctx, params)
+		if errors.Is(err, ErrCannotAsk) {
+			return json.RawMessage(`{"action":"decline"}`), nil
+		}
+		return answer, err
+	}
+	if j.first.meta["progressToken"] != nil {
+		call.Events.Progress = func(p mcpcall.Progress) {
+			select {
+			case j.progress <- p:
+			default:
+			}
+		}
+	}
+	return call
+}
+
+// survive keeps one request's panic from ending the others, whose payments may be under way.
+func (r *Relay) survive(j *job) {
+	if cause := recover(); cause != nil {
+		r.config.Log.Error("a request panicked", "cause", cause, "stack", string(debug.Stack()))
+		j.err = rpcError(mcp.INTERNAL_ERROR, "internal error")
+	}
+}
+
+// attend does all the writing for a job, so that a client that stops reading never holds up a handler.
+func (r *Relay) attend(ctx context.Context, req *request, j *job) (json.RawMessage, error) {
+	defer context.AfterFunc(ctx, j.cancel)()
+	for {
+		select {
+		case p := <-j.progress:
+			req.report(p)
+		case q := <-j.questions:
+			if !r.post(q, req.modern) {
+				continue
+			}
+			if req.modern {
+				return q.inputRequired(), nil
+			}
+			defer r.take(q.id)
+			req.send(envelope(Object{"id": Encode(q.id), "method": Encode(mcp.MethodElicitationCreate), "params": q.params}))
+		case <-j.done:
+			for len(j.progress) > 0 {
+				req.report(<-j.progress)
+			}
+			return j.result, j.err
+		}
+	}
+}
+
+func (req *request) report(p mcpcall.Progress) {
+	params := Members(Encode(p))
+	if params["progressToken"] = req.meta["progressToken"]; params["progressToken"] != nil {
+		req.send(envelope(Object{"method": Encode("notifications/progress"), "params": params.JSON()}))
+	}
+}

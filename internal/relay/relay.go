@@ -1,0 +1,143 @@
+// Package relay is an MCP server that forwards to other MCP servers, with a
+// wrapper round each request. It serves clients of every protocol version, on
+// stdio or streamable HTTP.
+//
+// mcp-go's server decodes every message into its own types, which round numbers
+// and drop what they do not know, so the relay reads and writes raw JSON itself.
+package relay
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"sync"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"x402.example/x402/fault"
+	"x402.example/x402/mcpcall"
+)
+
+// Config says what a relay serves. Only Upstreams is required.
+type Config struct {
+	// Upstreams are the servers behind the relay. One is served whole, under its own
+	// names. Of several only the tools are served, each as upstream__tool.
+	Upstreams []Upstream
+	// Handle answers each request that is meant for an upstream, in place of Call.Forward.
+	// An *mcpcall.RPCError reaches the client as it is; of any other error, the message does.
+	Handle func(ctx context.Context, call *Call) (json.RawMessage, error)
+	// Describe rewrites a tool's entry in tools/list. Upstream is an index into Upstreams.
+	Describe func(upstream int, tool mcpcall.Tool) json.RawMessage
+	// Tools are the relay's own.
+	Tools []Tool
+	// Info, if set, is the relay's name and version, in place of its upstream's.
+	Info *mcp.Implementation
+	// Instructions come before the upstreams' own.
+	Instructions string
+	// Log hears of upstreams that fail to list their tools, and of panics.
+	Log *slog.Logger
+}
+
+// Upstream is a server behind the relay. Its Conn remains the caller's to close.
+type Upstream struct {
+	Name string
+	Conn *mcpcall.Conn
+}
+
+// Tool is a tool that the relay runs itself, and that takes no arguments.
+type Tool struct {
+	Name string
+	// Entry is its entry in tools/list.
+	Entry json.RawMessage
+	Run   func(ctx context.Context) (json.RawMessage, error)
+}
+
+// Relay is the server. Use ServeStdio once, or use it as an http.Handler.
+type Relay struct {
+	config   Config
+	prefixes []string
+	routes   sync.Map // listed name → route
+
+	// life ends at Close, and with it every job.
+	life context.Context
+	end  context.CancelFunc
+	jobs sync.WaitGroup
+
+	mu        sync.Mutex
+	inFlight  map[requestKey]*request
+	questions map[string]*question
+	hungUp    bool
+}
+
+// New does no I/O.
+func New(config Config) *Relay {
+	if config.Log == nil {
+		config.Log = slog.New(slog.DiscardHandler)
+	}
+	if config.Handle == nil {
+		config.Handle = func(ctx context.Context, call *Call) (json.RawMessage, error) { return call.Forward(ctx, call.Params) }
+	}
+	if config.Describe == nil {
+		config.Describe = func(_ int, tool mcpcall.Tool) json.RawMessage { return tool.Raw }
+	}
+	r := &Relay{config: config, prefixes: prefixes(config.Upstreams), inFlight: map[requestKey]*request{}, questions: map[string]*question{}}
+	r.life, r.end = context.WithCancel(context.Background())
+	return r
+}
+
+// Close cancels the requests under way, those that wait for a person too, and
+// returns when their handlers have.
+func (r *Relay) Close() {
+	r.mu.Lock()
+	r.end()
+	r.mu.Unlock()
+	r.jobs.Wait()
+}
+
+func (r *Relay) several() bool { return len(r.config.Upstreams) > 1 }
+
+// Call is a client's request on its way to an upstream.
+type Call struct {
+	Method mcp.MCPMethod
+	// Upstream is an index into Config.Upstreams.
+	Upstream int
+	// Tool is the upstream's name for the tool. It is empty unless Method is tools/call.
+	Tool string
+	// Params is an object with no member twice, in which the name is Tool.
+	Params json.RawMessage
+	// Events pass an upstream's progress and questions to the client.
+	Events mcpcall.Events
+	// Ask puts the params of an elicitation/create to the client, in whichever way its
+	// protocol version allows, and waits for the result. See ErrCannotAsk.
+	Ask func(ctx context.Context, params json.RawMessage) (json.RawMessage, error)
+
+	conn *mcpcall.Conn
+}
+
+// Forward sends the request upstream with these params, and gives its result or its *mcpcall.RPCError.
+func (c *Call) Forward(ctx context.Context, params json.RawMessage) (json.RawMessage, error) {
+	resp, err := c.Send(ctx, params)
+	switch {
+	case err != nil:
+		return nil, err
+	case resp.Error != nil:
+		return nil, resp.Error
+	case resp.Result == nil:
+		return nil, fault.BadReply.New("the upstream server answered with HTTP status %d", resp.Status)
+	}
+	return resp.Result, nil
+}
+
+// Send is Forward for a caller that wants the whole response.
+func (c *Call) Send(ctx context.Context, params json.RawMessage) (*mcpcall.Response, error) {
+	if c.Tool == "" {
+		return c.conn.Do(ctx, mcpcall.Request{Method: string(c.Method), Params: params, Events: c.Events})
+	}
+	return c.conn.CallTool(ctx, c.ToolCall(params))
+}
+
+// ToolCall gives the tools/call that has these params.
+func (c *Call) ToolCall(params json.RawMessage) mcpcall.Call {
+	fields := Members(params)
+	return mcpcall.Call{Name: c.Tool, Arguments: fields["arguments"], Meta: mcpcall.Meta(Members(fields["_meta"])), Events: c.Events}
+}

@@ -1,0 +1,158 @@
+package relay
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"x402.example/x402/mcpcall"
+)
+
+// The strictest clients take names of 64 letters, digits, underscores and hyphens.
+const (
+	maxName   = 64
+	maxPrefix = 20
+	separator = "__"
+)
+
+// route is a tool as its upstream knows it.
+type route struct {
+	upstream int
+	tool     string
+}
+
+// listTools leaves out an upstream that fails, unless all do.
+func (r *Relay) listTools(ctx context.Context) (json.RawMessage, error) {
+	lists, errs := make([][][]byte, len(r.config.Upstreams)), make([]error, len(r.config.Upstreams))
+	var listing sync.WaitGroup
+	for i := range r.config.Upstreams {
+		listing.Go(func() { lists[i], errs[i] = r.toolsOf(ctx, i) })
+	}
+	listing.Wait()
+	if !slices.Contains(errs, nil) {
+		return nil, errs[0]
+	}
+	entries := slices.Concat(lists...)
+	for _, own := range r.config.Tools {
+		entries = append(entries, own.Entry)
+	}
+	return Object{"tools": Array(entries)}.JSON(), nil
+}
+
+// toolsOf gives an upstream's entries, and notes where their names lead.
+func (r *Relay) toolsOf(ctx context.Context, i int) ([][]byte, error) {
+	upstream, wait := r.config.Upstreams[i], startLimit
+	if r.several() {
+		wait = patience
+	}
+	tools, err := within(ctx, r.life, wait, upstream.Conn.Tools)
+	if err != nil {
+		r.config.Log.Warn("a server did not list its tools", "server", upstream.Name, "error", err)
+		// Clients list once, so a server that is down for a moment keeps the tools that it had.
+		if tools = upstream.Conn.Remembered(); len(tools) == 0 {
+			return nil, err
+		}
+	}
+	var entries [][]byte
+	listed := map[string]bool{}
+	for _, tool := range tools {
+		name := r.listedName(i, tool.Name)
+		if listed[name] {
+			continue
+		}
+		listed[name] = true
+		if name != tool.Name {
+			r.routes.Store(name, route{i, tool.Name})
+		}
+		entry := Members(r.config.Describe(i, tool))
+		entry["name"] = Encode(name)
+		delete(entry, "execution") // the relay waits for a task itself
+		entries = append(entries, entry.JSON())
+	}
+	return entries, nil
+}
+
+func (r *Relay) callTool(ctx context.Context, req *request) (json.RawMessage, error) {
+	name := req.params.Text("name")
+	if own := r.ownTool(name); own != nil {
+		return own.Run(ctx)
+	}
+	to, err := r.find(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return r.run(ctx, req, to)
+}
+
+func (r *Relay) ownTool(name string) *Tool {
+	if i := slices.IndexFunc(r.config.Tools, func(t Tool) bool { return t.Name == name }); i >= 0 {
+		return &r.config.Tools[i]
+	}
+	return nil
+}
+
+// find lists an upstream's tools when it must, since a client may have its list from another process.
+func (r *Relay) find(ctx context.Context, name string) (route, error) {
+	if to, ok := r.routes.Load(name); ok {
+		return to.(route), nil
+	}
+	if !r.several() && name != "" {
+		return route{0, name}, nil
+	}
+	prefix, _, _ := strings.Cut(name, separator)
+	if i := slices.Index(r.prefixes, prefix); i >= 0 {
+		if _, err := r.toolsOf(ctx, i); err != nil {
+			return route{}, err
+		}
+		if to, ok := r.routes.Load(name); ok {
+			return to.(route), nil
+		}
+	}
+	return route{}, &mcpcall.RPCError{Code: mcp.INVALID_PARAMS, Message: fmt.Sprintf("there is no tool %.80q", name)}
+}
+
+// listedName depends on no other tool's name, so it is the same in every list.
+func (r *Relay) listedName(upstream int, tool string) string {
+	name := tool
+	if r.several() {
+		name = r.prefixes[upstream] + separator + tool
+	}
+	plain := strings.Map(func(c rune) rune {
+		if alphanumeric(c) || c == '-' {
+			return c
+		}
+		return '_'
+	}, name)
+	if r.ownTool(name) == nil && (!r.several() || plain == name && len(name) <= maxName) {
+		return name
+	}
+	sum := sha256.Sum256([]byte(tool))
+	mark := fmt.Sprintf("_%x", sum[:4])
+	return plain[:min(len(plain), maxName-len(mark))] + mark
+}
+
+// prefixes are all different and have no underscore, so one upstream can never take a name from another.
+func prefixes(upstreams []Upstream) (all []string) {
+	for _, upstream := range upstreams {
+		base := strings.Join(strings.FieldsFunc(upstream.Name, func(c rune) bool { return !alphanumeric(c) }), "-")
+		if base = base[:min(len(base), maxPrefix)]; base == "" {
+			base = "server"
+		}
+		prefix := base
+		for n := 2; slices.Contains(all, prefix); n++ {
+			prefix = fmt.Sprintf("%s-%d", base, n)
+		}
+		all = append(all, prefix)
+	}
+	return all
+}
+
+func alphanumeric(c rune) bool {
+	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
+}
