@@ -75,7 +75,7 @@ func (b *Body) attach(req *http.Request) {
 // bodySummary identifies a body: by itself if it is short text, else by its digest.
 type bodySummary struct {
 	Text   string `json:"body,omitempty"`
-	Size   int64  `json:"bodyBytes,omitempty"`
+	Size   int64  `json:"bodyBytes,omitzero"`
 	SHA256 string `json:"bodySha256,omitempty"`
 }
 

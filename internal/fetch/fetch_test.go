@@ -107,7 +107,7 @@ func TestATerminalGetsOnlyPlainText(t *testing.T) {
 		result := Result{Status: 200, Protocol: "HTTP/1.1", Headers: http.Header{"A": {"\u009b"}}}
 		result.keep([]byte(body))
 		recorded, _ := json.Marshal(result)
-		_, err := (&Output{Stdout: &stdout, Stderr: &stderr, Terminal: true, Head: true}).Deliver(recorded)
+		err := (&Output{Stdout: &stdout, Warn: func(message string) { stderr.WriteString(message) }, Terminal: true, Head: true}).Deliver(recorded)
 		if want = "HTTP/1.1 200 OK\nA: \\u009b\n\n" + want; err != nil || stdout.String() != want {
 			t.Errorf("got %q, %v; want %q", stdout.String(), err, want)
 		}

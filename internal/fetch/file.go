@@ -12,10 +12,13 @@ import (
 	"x402.example/x402/fault"
 )
 
-// CheckPath refuses a file that could not be saved, while that is still free. It changes nothing.
-func CheckPath(path string) error {
+// Check refuses a Path that could not be saved to, while that is still free. It changes nothing.
+func (o *Output) Check() error {
+	path := o.Path
 	info, err := os.Stat(path)
 	switch {
+	case path == "":
+		return nil
 	case err == nil && info.IsDir() || os.IsPathSeparator(path[len(path)-1]):
 		return fault.Usage.New("cannot write to %s: it is a folder", path)
 	case err == nil && !info.Mode().IsRegular():

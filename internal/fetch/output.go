@@ -11,14 +11,15 @@ import (
 	"os"
 	"strings"
 
-	"x402.example/x402/fault"
 	"x402.example/x402/internal/text"
 )
 
 // Output is where one response goes. A body that its destination cannot take, such
 // as binary on a terminal, may have been paid for, so it goes to a temporary file.
 type Output struct {
-	Stdout, Stderr io.Writer
+	Stdout io.Writer
+	// Warn tells the user something that is not the result.
+	Warn func(message string)
 	// Terminal says that Stdout is one.
 	Terminal bool
 	// JSON says that Stdout is reserved for one JSON object.
@@ -31,53 +32,50 @@ type Output struct {
 	written bool
 }
 
-// Deliver writes out a recorded result, unless it was streamed already, and returns
-// it as --json shows it. The body of an error never takes the place of the user's file.
-func (o *Output) Deliver(recorded json.RawMessage) (json.RawMessage, error) {
+// Deliver writes out a recorded result, unless it has been streamed already.
+// The body of an error never takes the place of the user's file.
+func (o *Output) Deliver(recorded json.RawMessage) error {
 	var result Result
 	if err := json.Unmarshal(recorded, &result); err != nil {
-		return nil, fault.Ledger.New("the recorded result is not an HTTP response: %w", err)
+		return fmt.Errorf("the recorded result is not an HTTP response: %w", err)
 	}
-	var err error
-	switch body, toFile := result.body(), o.Path != "" && result.Status/100 == 2; {
-	case o.written || body != nil && o.JSON && !toFile:
-		return recorded, nil
-	case body == nil:
-		err = o.writeAgain(&result)
-	case !toFile && o.Path != "":
-		err = o.writeHead(&result)
-	default:
-		err = o.write(&result, body, result.Text != nil)
-	}
-	if err != nil || !o.JSON {
-		return recorded, err
-	}
-	result.Text, result.Binary = nil, nil
-	return json.Marshal(result)
-}
-
-// writeAgain delivers a body that was too long to keep from the file to which it was saved.
-func (o *Output) writeAgain(result *Result) error {
-	lost := func(where string) error {
-		return fault.PaidNoResult.New("this was bought before, but its %d bytes were too many to keep, and %s", result.Size, where).
-			WithHint("Add --pay-again to buy it again; with -o FILE, a rerun can use the file.")
-	}
-	if result.File == "" {
-		return lost("they did not go to a file")
+	switch body := result.body(); {
+	case o.written || o.JSON && o.Path == "":
+		return nil
+	case o.Path != "" && (result.Status/100 != 2 || sameFile(result.File, o.Path)):
+		return o.writeHead(&result)
+	case body != nil:
+		return o.write(&result, body, result.Text != nil)
 	}
 	file, err := os.Open(result.File)
 	if err != nil {
-		return lost(fmt.Sprintf("the file that took them cannot be read: %s", err))
+		return err
+	}
+	defer file.Close()
+	return o.write(&result, file, false)
+}
+
+// Lost says why a recorded result cannot be delivered again, or returns nil if it can: a
+// body that was too long to keep lasts only as long as the file that took it is unchanged.
+func Lost(recorded json.RawMessage) error {
+	var result Result
+	if err := json.Unmarshal(recorded, &result); err != nil || result.body() != nil {
+		return err
+	}
+	long := fmt.Sprintf("its %d bytes were too many to keep", result.Size)
+	if result.File == "" {
+		return fmt.Errorf("%s, and did not go to a file", long)
+	}
+	file, err := os.Open(result.File)
+	if err != nil {
+		return fmt.Errorf("%s, and their file is gone: %w", long, err)
 	}
 	defer file.Close()
 	hash := sha256.New()
 	if _, err := io.Copy(hash, file); err != nil || hex.EncodeToString(hash.Sum(nil)) != result.SHA256 {
-		return lost(fmt.Sprintf("the file that took them, %s, has changed", result.File))
+		return fmt.Errorf("%s, and their file %s has changed", long, result.File)
 	}
-	if sameFile(result.File, o.Path) || o.Path == "" && o.JSON {
-		return o.writeHead(result)
-	}
-	return o.write(result, io.NewSectionReader(file, 0, result.Size), false)
+	return nil
 }
 
 func sameFile(a, b string) bool {
@@ -112,7 +110,7 @@ func (o *Output) write(result *Result, body io.Reader, showable bool) (err error
 		result.File, err = save(o.Path, body)
 	case o.JSON || o.Terminal && !showable:
 		if result.File, err = saveTemporary(body); err == nil {
-			o.note("the body is binary or long, so its %d bytes are in %s; -o FILE chooses the place", *size, text.Line(result.File))
+			o.Warn(fmt.Sprintf("the body is binary or long, so its %d bytes are in %s; -o FILE chooses the place", *size, result.File))
 		}
 	case o.Terminal:
 		err = show(o.Stdout, body)
@@ -121,10 +119,6 @@ func (o *Output) write(result *Result, body io.Reader, showable bool) (err error
 	}
 	o.written, result.Size, result.SHA256 = true, int64(*size), hex.EncodeToString(hash.Sum(nil))
 	return err
-}
-
-func (o *Output) note(format string, args ...any) {
-	fmt.Fprintf(o.Stderr, "x402: "+format+"\n", args...)
 }
 
 // show writes text line by line, with its control characters spelled out and a line break at its end.

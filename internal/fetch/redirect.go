@@ -1,13 +1,11 @@
 package fetch
 
 import (
-	"encoding/json"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 
-	"x402.example/x402/fault"
 	"x402.example/x402/protocol"
 )
 
@@ -15,11 +13,11 @@ const maxRedirects = 20
 
 // hop is where redirects have led a request, and what it has lost on the way.
 type hop struct {
-	Method string `json:"method"`
-	URL    string `json:"url"`
-	NoBody bool   `json:"noBody,omitempty"`
+	Method string
+	URL    string
+	NoBody bool
 	// Abroad says that the request has left the origin that the user named. It stays set on the way back.
-	Abroad bool `json:"abroad,omitempty"`
+	Abroad bool
 }
 
 func (r Request) start() hop { return hop{Method: r.method(), URL: spell(r.URL)} }
@@ -61,23 +59,4 @@ func (h hop) redirected(resp *http.Response) (hop, bool) {
 		h.Method, h.NoBody = http.MethodGet, true
 	}
 	return h, true
-}
-
-// note writes the hop as a challenge's dialect. The challenge is recorded with its payment,
-// so a later process that sends the payment again goes straight to the server that asked for it.
-func (h hop) note() string {
-	data, _ := json.Marshal(h) // strings cannot fail
-	return string(data)
-}
-
-// answering gives the hop from which a challenge came.
-func (r Request) answering(challenge *protocol.Challenge) (hop, error) {
-	if challenge == nil || challenge.Dialect == "" {
-		return r.start(), nil
-	}
-	var h hop
-	if json.Unmarshal([]byte(challenge.Dialect), &h) != nil || h.url() == nil {
-		return h, fault.Ledger.New("the recorded challenge does not say where it came from")
-	}
-	return h, nil
 }

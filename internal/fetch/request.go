@@ -3,16 +3,16 @@ package fetch
 
 import (
 	"cmp"
-	"encoding/json"
 	"net/http"
 	"net/url"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/net/http/httpguts"
 
 	"x402.example/x402/fault"
 	"x402.example/x402/pay"
-	"x402.example/x402/protocol"
 )
 
 // Request is what the user asked for.
@@ -34,28 +34,18 @@ func (r Request) method() string {
 	return cmp.Or(strings.ToUpper(r.Method), http.MethodGet)
 }
 
-// Purchase describes the request to rules, people and the ledger. It leaves out
-// the headers and the URL's user name, where credentials live.
-func (r Request) Purchase() (pay.Purchase, error) {
+// Describe fills in the purchase's tool and arguments, which show the request to rules, people
+// and the ledger. They leave out the headers and the URL's user name, where credentials live.
+func (r Request) Describe(purchase *pay.Purchase) (err error) {
 	if !httpguts.ValidHeaderFieldName(r.method()) {
-		return pay.Purchase{}, fault.Usage.New("%.40q is not an HTTP method", r.Method)
+		return fault.Usage.New("%.40q is not an HTTP method", r.Method)
 	}
-	for _, name := range []string{protocol.HeaderPayment, protocol.HeaderPaymentV1} {
-		if r.Header.Get(name) != "" {
-			return pay.Purchase{}, fault.AlreadyPaying.New("the request already carries a payment, in its %s header", name).
-				WithHint("Leave that header out: x402 signs the payment itself.")
-		}
-	}
-	target := r.start().url()
-	arguments, err := json.Marshal(struct {
+	purchase.Plain, purchase.Tool, purchase.URL = true, r.method(), r.start().url()
+	purchase.Arguments, err = json.Marshal(struct {
 		Query string `json:"query,omitempty"`
 		bodySummary
-	}{target.RawQuery, r.Body.summary()})
-	return pay.Purchase{
-		Scope:     protocol.Scope{Server: protocol.URLEndpoint(target), Tool: r.method()},
-		URL:       target,
-		Arguments: arguments,
-	}, err
+	}{purchase.URL.RawQuery, r.Body.summary()}, jsontext.AllowInvalidUTF8(true)) // unlike encoding/json, this leaves & readable
+	return err
 }
 
 // at makes the request as it goes to one hop.

@@ -23,7 +23,7 @@ type Result struct {
 	Text   *string `json:"body,omitempty"`
 	Binary []byte  `json:"bodyBase64,omitempty"`
 	Size   int64   `json:"bytes"`
-	// SHA256 is the digest of a body that has been written out, and File is where to, if to a file.
+	// SHA256 is the digest of a body that was streamed, and File is where to, if to a file.
 	SHA256 string `json:"sha256,omitempty"`
 	File   string `json:"file,omitempty"`
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -27,13 +28,16 @@ type Transport struct {
 	Output *Output
 	// Stall is how long a download may be silent before it counts as broken off.
 	Stall time.Duration
+
+	// challenger is where redirects led to the challenge, if they did.
+	challenger hop
 }
 
 // Send makes one attempt. Its payment and proof go to the URL that asked for them, and no further.
 func (t *Transport) Send(ctx context.Context, attempt pay.Attempt) (pay.Reply, error) {
-	at, err := t.Request.answering(attempt.Challenge)
-	if err != nil {
-		return pay.Reply{}, httponce.NotSent(err)
+	at := t.Request.start()
+	if attempt.Challenge != nil {
+		at = cmp.Or(t.challenger, at)
 	}
 	ctx, abandon := context.WithCancelCause(ctx)
 	defer abandon(nil)
@@ -69,7 +73,7 @@ func (t *Transport) Send(ctx context.Context, attempt pay.Attempt) (pay.Reply, e
 		if reply.Challenge == nil {
 			reply.Failure = failure(last, resp, result, signed)
 		} else if last != t.Request.start() {
-			reply.Challenge.Dialect, reply.Moved = last.note(), last.url()
+			t.challenger, reply.Moved = last, last.url()
 		}
 	}
 	if err == nil {
@@ -111,13 +115,14 @@ func (t *Transport) challenge(at hop, resp *http.Response, body []byte, signed b
 		return challenge, err
 	}
 	advertised := advertisedMethod(challenge)
+	mismatch := fmt.Sprintf("the server sells this resource by %.20q, but the request is a %s", advertised, at.Method)
 	switch {
 	case advertised == "" || advertised == at.Method:
 	case t.Request.Method == "":
-		return nil, fault.Usage.New("the server sells this resource by %.20q, but the request is a %s, so a payment might buy nothing", advertised, at.Method).
+		return nil, fault.Usage.New("%s, so a payment might buy nothing", mismatch).
 			WithHint("Name the method with -X: the server's, or -X %s to pay all the same.", at.Method)
 	default:
-		t.Output.note("warning: the server sells this resource by %.20q, but the request is a %s", advertised, at.Method)
+		t.Output.Warn(mismatch)
 	}
 	return challenge, err
 }
@@ -135,8 +140,7 @@ func failure(at hop, resp *http.Response, result *Result, signed bool) error {
 	next, redirected := at.redirected(resp)
 	switch {
 	case redirected && signed:
-		return fault.ToolError.New("HTTP %s: the server points to %s, and a signature never follows a redirect", result.status(), text.Line(next.URL)).
-			WithHint("If the result is there: %s", fault.Command("fetch", text.Line(next.URL)))
+		return fault.ToolError.New("HTTP %s: the server points to %s, and a signature never follows a redirect", result.status(), text.Line(next.URL))
 	case redirected:
 		return fault.ToolError.New("HTTP %s: the server points to %s", result.status(), text.Line(string(protocol.URLEndpoint(next.url())))).
 			WithHint("Add -L to follow redirects.")

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"x402.example/x402/internal/config"
 	"x402.example/x402/protocol"
 )
 
@@ -21,13 +22,8 @@ const reasonDisabled = "it is disabled"
 
 // Entry is one server, in x402's own terms.
 type Entry struct {
-	// Name is the saved name, with dashes for whatever would need quoting.
-	Name string
-	// A server has either a URL or a Command.
-	URL     string
-	Headers map[string]string
-	Command []string
-	Env     map[string]string
+	// Server's Name is the saved one, with dashes for whatever would need quoting.
+	config.Server
 	// Skip, if set, says why the entry cannot be imported.
 	Skip string
 	// Notes tell what the user must still do, or what was left behind.
@@ -38,15 +34,15 @@ type Entry struct {
 
 func readEntry(name string, saved gjson.Result, project string) Entry {
 	fields := saved.Map()
-	e := Entry{Name: plain(name, "-", "._"), project: project}
+	e := Entry{Server: config.Server{Name: strings.TrimLeft(plain(name, "-", "._"), ".-")}, project: project}
 	command, args := strings.TrimSpace(fields["command"].Str), fields["args"].Array()
 	switch url := strings.TrimSpace(cmp.Or(fields["url"].Str, fields["serverUrl"].Str, fields["httpUrl"].Str)); {
 	case fields["disabled"].Bool() || fields["enabled"].Exists() && !fields["enabled"].Bool():
 		e.Skip = reasonDisabled
 	case strings.ContainsRune(name+saved.Raw, unicode.ReplacementChar):
 		e.Skip = "it has characters that are not UTF-8; save the file as UTF-8"
-	case e.Name == "":
-		e.Name, e.Skip = name, "its name has no letter or digit"
+	case config.CheckName("name", e.Name) != nil || e.Name == config.Demo:
+		e.Name, e.Skip = name, "its name cannot be used here; add it under another with `x402 server add`"
 	case url != "":
 		e.readRemote(url, fields)
 	case command != "":
@@ -62,26 +58,42 @@ func readEntry(name string, saved gjson.Result, project string) Entry {
 
 func (e *Entry) readRemote(url string, fields map[string]gjson.Result) {
 	e.URL, e.Headers = e.translate(url), e.translateAll(fields["headers"])
+	if fields["type"].Str == "sse" {
+		e.Type = "sse"
+	}
 	if _, err := protocol.ParseURL(e.URL); err != nil && !strings.Contains(e.URL, "${") {
 		e.Skip = err.Error()
 	}
 }
 
 func (e *Entry) readLocal(command string, args []gjson.Result, fields map[string]gjson.Result) {
-	e.Command = []string{e.translate(command)}
+	line := []string{e.translate(command)}
 	// Cursor takes a whole command line here. A path may have spaces of its own.
-	if words := strings.Fields(e.Command[0]); len(args) == 0 && len(words) > 1 && !strings.ContainsAny(words[0], `/\`) {
-		if e.Command = words; strings.ContainsAny(command, `"'`) {
+	if words := strings.Fields(line[0]); len(args) == 0 && len(words) > 1 && !strings.ContainsAny(words[0], `/\`) {
+		if line = words; strings.ContainsAny(command, `"'`) {
 			e.Skip = `its command is a whole line with quotes; move the arguments to "args"`
 		}
 	}
 	for _, arg := range args {
-		e.Command = append(e.Command, e.translate(arg.String()))
+		line = append(line, e.translate(arg.String()))
 	}
-	if runsX402(e.Command) {
+	if runsX402(line) {
 		e.Skip = "it runs x402 itself"
 	}
-	e.Env = e.translateAll(fields["env"])
+	// A project's server is started in the project's folder.
+	e.Command, e.Args, e.Cwd = line[0], line[1:], e.translate(fields["cwd"].Str)
+	if e.project != "" && !filepath.IsAbs(e.Cwd) && !strings.HasPrefix(e.Cwd, "${") {
+		e.Cwd = filepath.Join(e.project, e.Cwd)
+	}
+	if file := fields["envFile"].Str; file != "" {
+		e.note("its envFile %s is not read: put those variables in its env", file)
+	}
+	e.readEnv(fields["env"])
+}
+
+// readEnv leaves wallets' keys behind, since none may be written to our files.
+func (e *Entry) readEnv(env gjson.Result) {
+	e.Env = e.translateAll(env)
 	for _, name := range slices.Sorted(maps.Keys(e.Env)) {
 		upper := strings.ToUpper(name)
 		if strings.HasPrefix(upper, "X402_") {
@@ -90,11 +102,6 @@ func (e *Entry) readLocal(command string, args []gjson.Result, fields map[string
 		} else if (strings.Contains(upper, "PRIVATE_KEY") || strings.Contains(upper, "MNEMONIC")) && !strings.Contains(e.Env[name], "${") {
 			e.Env[name] = "${" + name + "}"
 			e.note("the key in %s is not copied: set that variable when you run x402", name)
-		}
-	}
-	for _, setting := range []string{"cwd", "envFile"} {
-		if fields[setting].Str != "" {
-			e.note("its %s is left out: x402 starts it in the current folder, with the variables in its env", setting)
 		}
 	}
 }

@@ -13,10 +13,9 @@ import (
 
 	"github.com/tailscale/hujson"
 	"github.com/tidwall/gjson"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"x402.example/x402/fault"
+	"x402.example/x402/internal/text"
 	"x402.example/x402/protocol"
 )
 
@@ -44,7 +43,7 @@ func UsualPlaces() []string {
 
 // Read finds the servers in one file. Its path tells which project they belong to.
 func Read(r io.Reader, path string) ([]Entry, error) {
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder())), protocol.MaxMessageBytes+1))
+	data, err := io.ReadAll(io.LimitReader(text.Reader(r), protocol.MaxMessageBytes+1))
 	switch {
 	case err != nil:
 		return nil, fault.Usage.New("cannot read %s: %w", path, err)

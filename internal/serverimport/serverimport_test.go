@@ -26,7 +26,7 @@ func summary(t *testing.T, content, path string) string {
 		case e.URL != "":
 			lines = append(lines, fmt.Sprint(e.Name, " ", e.URL, " ", e.Headers, " ", e.Notes))
 		default:
-			lines = append(lines, fmt.Sprintf("%s %q %v %v", e.Name, e.Command, e.Env, e.Notes))
+			lines = append(lines, fmt.Sprintf("%s %q %v %v", e.Name, append([]string{e.Command}, e.Args...), e.Env, e.Notes))
 		}
 	}
 	return strings.Join(lines, "\n")
