@@ -47,6 +47,14 @@ func (m Meta) WithProof(proof string) Meta {
 // Proof gives the encoded sign-in proof that m carries, or "".
 func (m Meta) Proof() string { return gjson.ParseBytes(m[protocol.MetaSignIn]).Str }
 
+// Unpaid gives fault.AlreadyPaying if m carries a payment, in any dialect.
+func (m Meta) Unpaid() error {
+	if carriesPayment(m, nil) {
+		return errAlreadyPaying()
+	}
+	return nil
+}
+
 // CallTool calls a tool as it is, and pays nothing. It puts the server's questions
 // to call.Elicit, and waits for the result of a tool that runs as a task.
 func (c *Conn) CallTool(ctx context.Context, call Call) (*Response, error) {

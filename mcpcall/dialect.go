@@ -163,7 +163,7 @@ func (r *Response) failure(result object) error {
 	case r.Error != nil && gjson.GetBytes(r.Error.Data, "elicitations").IsArray():
 		visit := gjson.GetBytes(r.Error.Data, "elicitations.0")
 		return fault.ToolError.New("the server wants you to visit %s first: %s", quote(visit.Get("url").Str), quote(visit.Get("message").Str)).
-			WithHint("this is not an x402 payment; if you trust the page, finish there and call again")
+			WithHint("This is not an x402 payment; if you trust the page, finish there and call again.")
 	case r.Error != nil:
 		return fault.ToolError.New("the server answered: %w", r.Error)
 	case r.demandsPayment():
@@ -190,7 +190,7 @@ func (r *Response) refusal(purpose string) error {
 		return err
 	case reply.Challenge != nil || r.demandsPayment():
 		return fault.NoOffer.New("the server wants payment just to %s, and we pay only for tool calls", purpose).
-			WithHint("if this URL is not an MCP server, use x402 fetch")
+			WithHint("If this URL is not an MCP server, use `x402 fetch`.")
 	}
 	return fault.BadReply.New("the server refused to %s: %w", purpose, r.Error)
 }

@@ -37,8 +37,12 @@ type hints struct {
 func newHints(server Server) *hints {
 	h := &hints{files: map[string][]byte{}, headers: digest(server.Header)}
 	h.sessionFile = "session-" + digest(server.Identity, h.headers)
+	address := string(server.Endpoint())
+	if server.URL != nil {
+		address = server.URL.String() // the user and the query may select another account
+	}
 	if server.Cache != "" {
-		h.dir = filepath.Join(server.Cache, digest(server.Endpoint(), server.URL, server.Env, server.Dir))
+		h.dir = filepath.Join(server.Cache, digest(address, server.Env, server.Dir))
 	}
 	return h
 }

@@ -153,20 +153,20 @@ func (t tap) statusError(resp *http.Response, body []byte) error {
 	}
 	if to, err := resp.Location(); err == nil && resp.StatusCode/100 == 3 {
 		return fault.BadReply.New("the server redirects to %s, and we do not follow", text.Short(string(protocol.URLEndpoint(to)), 200)).
-			WithHint("if you trust that address, use it as the server")
+			WithHint("If you trust that address, use it as the server.")
 	}
 	switch code := resp.StatusCode; {
 	case code == http.StatusUnauthorized && t.server.Name != "":
 		return fault.Unauthorized.New("the server wants you to log in (%s)", status).
-			WithHint("run %s, or give a token with -H", fault.Command("server", "login", t.server.Name))
+			WithHint("Give a token with -H, or run: %s", fault.Command("server", "login", t.server.Name))
 	case code == http.StatusUnauthorized:
 		return fault.Unauthorized.New("the server wants you to log in (%s)", status).
-			WithHint("give a token with -H, or save the server with x402 server add and run x402 server login")
+			WithHint("Give a token with -H, or save the server with `x402 server add` and run `x402 server login`.")
 	case code == http.StatusForbidden:
 		return fault.Unauthorized.New("the server answered %s", status)
 	case code == http.StatusTooManyRequests || code >= http.StatusInternalServerError:
 		return fault.Unreachable.New("the server answered %s", status)
 	}
 	return fault.BadReply.New("the server answered %s, which is not an MCP reply", status).
-		WithHint("check the URL, which often ends in /mcp; for plain HTTP use x402 fetch")
+		WithHint("Check the URL, which often ends in /mcp; for plain HTTP use `x402 fetch`.")
 }

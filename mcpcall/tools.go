@@ -142,7 +142,7 @@ func (c *Conn) UnknownTool(name string, tools []Tool) error {
 	}
 	err := fault.UnknownTool.New("the server has no tool %.80q%s", name, suggest.Near(name, names))
 	if c.server.Name == "" {
-		return err.WithHint("x402 tools lists a server's tools")
+		return err.WithHint("`x402 tools` lists a server's tools.")
 	}
-	return err.WithHint("see %s", fault.Command("tools", c.server.Name))
+	return err.WithHint("See its tools: %s", fault.Command("tools", c.server.Name))
 }

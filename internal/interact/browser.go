@@ -4,8 +4,9 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
-	"slices"
 	"strings"
+
+	"x402.example/x402/internal/config"
 )
 
 // Browse opens an http or https URL in the person's browser, if it can. Callers show the URL too.
@@ -23,7 +24,7 @@ func Browse(page string) {
 		opener = []string{"xdg-open"}
 	}
 	cmd := exec.Command(opener[0], append(opener[1:], page)...)
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(strings.ToUpper(entry), "X402_") })
+	cmd.Env = config.ChildEnv()
 	if cmd.Start() == nil {
 		go cmd.Wait() //nolint:errcheck // the URL is on the screen for when this fails
 	}

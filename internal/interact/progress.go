@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"x402.example/x402/internal/text"
 	"x402.example/x402/mcpcall"
@@ -20,8 +21,9 @@ type Progress struct {
 	Terminal io.Writer
 	Columns  int
 
-	mu    sync.Mutex
-	shown bool
+	mu     sync.Mutex
+	shown  bool
+	pauses atomic.Int32
 }
 
 // Show replaces the line.
@@ -36,17 +38,22 @@ func (p *Progress) Show(report mcpcall.Progress) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.pauses.Load() > 0 {
+		return
+	}
 	// The cursor goes back to the start, so that whatever is printed next does not trail the line.
 	fmt.Fprint(p.Terminal, clearLine, text.Short(line+"  "+report.Message, max(p.Columns-1, barCells)), "\r")
 	p.shown = true
 }
 
-// Clear takes the line away, if there is one.
-func (p *Progress) Clear() {
+// Pause takes the line away, and shows no other until resume is called.
+func (p *Progress) Pause() (resume func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.shown {
 		fmt.Fprint(p.Terminal, clearLine)
-		p.shown = false
 	}
+	p.shown = false
+	p.pauses.Add(1)
+	return func() { p.pauses.Add(-1) }
 }

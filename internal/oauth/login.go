@@ -15,6 +15,7 @@ import (
 	"github.com/mark3labs/mcp-go/client/transport"
 
 	"x402.example/x402/fault"
+	"x402.example/x402/internal/httponce"
 	"x402.example/x402/internal/text"
 	"x402.example/x402/protocol"
 	"x402.example/x402/wallet"
@@ -24,14 +25,12 @@ import (
 type Login struct {
 	// Visit sends the person to the page where they log in.
 	Visit func(page string)
-	// Challenge is the WWW-Authenticate with which the server refused a request.
-	Challenge []string
-	// Scopes default to those that the challenge names.
+	// Scopes default to those that the server names.
 	Scopes []string
 	// ClientID and ClientSecret are for a server that does not register clients by itself.
 	ClientID, ClientSecret string
 	// Port is where the browser is sent back to, on loopback. 0 means any.
-	Port int
+	Port uint16
 }
 
 // Login runs OAuth's authorization code flow with PKCE, and stores the tokens.
@@ -40,7 +39,7 @@ func (a *Account) Login(ctx context.Context, login Login) error {
 		return fault.Insecure.New("a token sent to %s over http:// could be read on the way", a.name)
 	}
 	if _, err := keychain.Get(ctx, a.part(0)); err != nil && !errors.Is(err, wallet.ErrNoSecret) {
-		return fault.Of(err).WithHint(`tokens are kept only in the keychain; without one, add the server with -H 'Authorization: Bearer ${TOKEN}'`)
+		return fault.Of(err).WithHint(`Tokens are kept only in the keychain; without one, add the server with -H 'Authorization: Bearer ${TOKEN}'`)
 	}
 	listener, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", login.Port))
 	if err != nil {
@@ -48,12 +47,15 @@ func (a *Account) Login(ctx context.Context, login Login) error {
 	}
 	defer listener.Close()
 
-	g := &grant{ClientID: login.ClientID, ClientSecret: login.ClientSecret, Challenge: login.Challenge}
+	g := &grant{ClientID: login.ClientID, ClientSecret: login.ClientSecret}
+	if g.Challenge, err = a.challenge(ctx); err != nil {
+		return err
+	}
 	tokens := transport.NewMemoryTokenStore()
-	h := a.handler(g, transport.OAuthConfig{RedirectURI: "http://" + listener.Addr().String() + "/callback", Scopes: login.scopes(), TokenStore: tokens})
+	h := a.handler(g, transport.OAuthConfig{RedirectURI: "http://" + listener.Addr().String() + "/callback", Scopes: login.scopes(g.Challenge), TokenStore: tokens})
 	if g.ClientID == "" {
 		if err := h.RegisterClient(ctx, "x402"); err != nil {
-			return failed(ctx, "registering with the server", err).WithHint("if the server gave you a client id, pass it with --client-id")
+			return failed(ctx, "registering with the server", err).WithHint("If the server gave you a client id, pass it with --client-id.")
 		}
 	}
 	if err := authorize(ctx, h, listener, login.Visit); err != nil {
@@ -74,8 +76,25 @@ func failed(ctx context.Context, step string, err error) *fault.Error {
 	return fault.Unauthorized.New("%s failed: %s", step, text.Short(err.Error(), 300))
 }
 
-func (l Login) scopes() []string {
-	if named := regexp.MustCompile(`\bscope="([^"]*)"`).FindStringSubmatch(strings.Join(l.Challenge, ",")); named != nil && len(l.Scopes) == 0 {
+// challenge gives the WWW-Authenticate with which the server meets a request that has no token.
+func (a *Account) challenge(ctx context.Context) ([]string, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, a.server.String(), strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"ping"}`))
+	if err != nil {
+		return nil, err
+	}
+	req.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
+	client := httponce.New()
+	defer client.Close()
+	resp, err := client.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	return resp.Header.Values("WWW-Authenticate"), nil
+}
+
+func (l Login) scopes(challenge []string) []string {
+	if named := regexp.MustCompile(`\bscope="([^"]*)"`).FindStringSubmatch(strings.Join(challenge, ",")); named != nil && len(l.Scopes) == 0 {
 		return strings.Fields(named[1])
 	}
 	return l.Scopes

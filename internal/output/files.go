@@ -16,7 +16,7 @@ import (
 func (p Printer) Check() error {
 	switch {
 	case p.Path == "-" && p.Terminal:
-		return fault.Usage.New("-o - would write a file's bytes to the terminal").WithHint("name a file, or use a pipe")
+		return fault.Usage.New("-o - would write a file's bytes to the terminal").WithHint("Name a file, or use a pipe.")
 	case p.Path == "" || p.Path == "-":
 		return nil
 	}

@@ -14,10 +14,9 @@ import (
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"x402.example/x402/fault"
+	"x402.example/x402/internal/text"
 	"x402.example/x402/protocol"
 )
 
@@ -69,12 +68,12 @@ func (in *Input) add(word string) error {
 	name, isJSON := strings.CutSuffix(name, ":")
 	if !ok || name == "" {
 		return fault.Usage.New("argument %.40q is not name=text, name:=json, name=@file or a JSON object", word).
-			WithHint("quote a value that has spaces: text='two words'")
+			WithHint("Quote a value that has spaces: text='two words'")
 	}
 	if file, fromFile := strings.CutPrefix(value, "@"); fromFile {
 		var err error
 		if value, err = in.read(file); err != nil {
-			return fault.Usage.New("argument %.80q: %w", name, err).WithHint(`for text that starts with @, write 'name=\@text'`)
+			return fault.Usage.New("argument %.80q: %w", name, err).WithHint(`For text that starts with @, write 'name=\@text'`)
 		}
 	} else if strings.HasPrefix(value, `\@`) {
 		value = value[1:]
@@ -88,7 +87,7 @@ func (in *Input) add(word string) error {
 	}
 	var raw jsontext.Value
 	if err := jsonv2.Unmarshal([]byte(value), &raw); err != nil {
-		return fault.Usage.New("argument %.80q is not valid JSON: %s", name, explain(err, value)).WithHint("for text, write = in place of :=")
+		return fault.Usage.New("argument %.80q is not valid JSON: %s", name, explain(err, value)).WithHint("For text, write = in place of :=.")
 	}
 	return in.set(name, raw)
 }
@@ -175,7 +174,7 @@ func (in *Input) read(file string) (string, error) {
 	} else if in.stdin = nil; source == nil {
 		return "", fault.Usage.New("standard input can be read only once")
 	}
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(source, unicode.BOMOverride(transform.Nop)), protocol.MaxMessageBytes+1))
+	data, err := io.ReadAll(io.LimitReader(text.Reader(source), protocol.MaxMessageBytes+1))
 	switch {
 	case err != nil:
 		return "", fault.Usage.New("%w", err)
