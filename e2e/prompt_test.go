@@ -42,7 +42,7 @@ func TestPromptShowsWhatIsSigned(t *testing.T) {
 			a := newAsker(t)
 			a.Env["TERM"] = kind
 			p := a.ask("")
-			for _, fact := range []string{"$0.01", "USDC", a.tap.URL, "exact", "hello", shared.PayTo, "Base Sepolia", "test"} {
+			for _, fact := range []string{"$0.01", "USDC", a.tap.URL, "exact", "hello", shared.PayTo, "base-sepolia", "test money"} {
 				if !strings.Contains(a.term.Text(), fact) {
 					t.Errorf("no %q in the prompt:\n%s", fact, a.term.Text())
 				}
