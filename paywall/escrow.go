@@ -35,7 +35,8 @@ func (w *Wall) addEscrowTerms(ctx context.Context, o *offer) (err error) {
 			extra["receiverAuthorizer"] = encode(o.authorizer.Address())
 		}
 	case extra["receiverAuthorizer"] == nil:
-		return fault.Usage.New("auth-capture needs a key to sign captures with, as the facilitator %s does not offer to", w.config.Facilitator)
+		return fault.Usage.New("auth-capture needs a key to sign captures with, as the facilitator %s does not offer to", w.config.Facilitator).
+			WithHint("Any wallet will do, with no funds: `x402 wallet new`.")
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package sqlstore
 
 import (
 	"encoding/binary"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -12,9 +13,9 @@ import (
 	"x402.example/x402/paywall/paywalltest"
 )
 
-func open(t *testing.T, path string) *Store {
+func open(t *testing.T, source string) *Store {
 	t.Helper()
-	s, err := Open(t.Context(), path)
+	s, err := Open(t.Context(), source)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -25,6 +26,15 @@ func open(t *testing.T, path string) *Store {
 func TestSQLite(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "seller.db")
 	paywalltest.TestStore(t, open(t, path), open(t, path))
+}
+
+// The end-to-end tests run this one, with an empty database of their own.
+func TestPostgres(t *testing.T) {
+	url := os.Getenv("X402_TEST_POSTGRES")
+	if url == "" {
+		t.Skip("X402_TEST_POSTGRES is not set")
+	}
+	paywalltest.TestStore(t, open(t, url), open(t, url))
 }
 
 func TestExpiredClaimsAreSwept(t *testing.T) {
