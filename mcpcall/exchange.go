@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mark3labs/mcp-go/client/transport"
@@ -31,9 +32,9 @@ type exchange struct {
 	ctx     context.Context
 	id      string
 	session *session
+	started atomic.Bool
 
 	mu       sync.Mutex
-	started  bool
 	response *Response
 	replied  bool
 	err      error
@@ -127,18 +128,25 @@ func (x *exchange) takeFields(fields object) {
 	} else if reply.Result = fields["result"]; reply.Result == nil {
 		return
 	}
+	id := gjson.ParseBytes(fields["id"])
+	x.note(func(r *Response) {
+		// A server that fails before it has read the request cannot give its id.
+		if id.Str == x.id || reply.Error != nil && (id.Type == gjson.Null || r.Status >= http.StatusBadRequest) {
+			r.Result, r.Error, x.replied = reply.Result, reply.Error, true
+		} else {
+			x.err = fault.BadReply.New("the server's reply is to another request")
+		}
+	})
+}
+
+// note adds to the response. Its parts come in any order: over SSE, the reply may overtake the status.
+func (x *exchange) note(add func(*Response)) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.response == nil {
 		x.response = &Response{}
 	}
-	// A server that fails before it has read the request cannot give its id.
-	id := gjson.ParseBytes(fields["id"])
-	if id.Str == x.id || reply.Error != nil && (id.Type == gjson.Null || x.response.Status >= http.StatusBadRequest) {
-		x.response.Result, x.response.Error, x.replied = reply.Result, reply.Error, true
-	} else {
-		x.err = fault.BadReply.New("the server's reply is to another request")
-	}
+	add(x.response)
 }
 
 func (x *exchange) hasReply() bool {

@@ -48,11 +48,7 @@ var errTaken = errors.New("the response is with its exchange")
 func (t tap) RoundTrip(req *http.Request) (*http.Response, error) {
 	x := req.Context().Value(exchangeKey{}).(*exchange)
 	// An exchange's later requests answer the server's questions, or resume a broken stream.
-	x.mu.Lock()
-	first := !x.started
-	x.started = true
-	x.mu.Unlock()
-
+	first := !x.started.Swap(true)
 	resp, err := t.send(x, req, first)
 	if err != nil {
 		if !first {
@@ -62,9 +58,7 @@ func (t tap) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	if first {
-		x.mu.Lock()
-		x.response = &Response{Status: resp.StatusCode, Header: resp.Header}
-		x.mu.Unlock()
+		x.note(func(r *Response) { r.Status, r.Header = resp.StatusCode, resp.Header })
 	}
 	success, stream := resp.StatusCode/100 == 2, x.session.stream
 	events := success && strings.HasPrefix(strings.ToLower(resp.Header.Get("Content-Type")), "text/event-stream")
@@ -121,9 +115,7 @@ func (t tap) takeBody(x *exchange, resp *http.Response) {
 		return
 	}
 	if resp.StatusCode/100 != 2 {
-		x.mu.Lock()
-		x.response.Body = body
-		x.mu.Unlock()
+		x.note(func(r *Response) { r.Body = body })
 	}
 	x.take(bytes.TrimPrefix(body, []byte("\uFEFF")))
 	if !(&Response{Status: resp.StatusCode, Header: resp.Header}).demandsPayment() {

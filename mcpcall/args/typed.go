@@ -69,7 +69,7 @@ func number(s string) string {
 	} else {
 		s = strings.TrimPrefix(s, "+")
 	}
-	if s == "" || !isDigit(s[0]) && s[0] != '.' {
+	if digits := strings.TrimPrefix(s, "."); digits == "" || !isDigit(digits[0]) {
 		return ""
 	}
 	if s = strings.TrimLeft(s, "0"); s == "" || !isDigit(s[0]) {
