@@ -121,7 +121,7 @@ func (c *Client) Verify(ctx context.Context, request Request) (Verdict, error) {
 // a request that surely had no effect gives a receipt that says so.
 func (c *Client) Settle(ctx context.Context, request Request) (*protocol.Receipt, error) {
 	status, answer, err := c.send(ctx, c.settle, request.body())
-	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" || errors.Is(err, fault.Unauthorized) {
 		return &protocol.Receipt{ErrorReason: ReasonUnavailable}, nil
 	} else if err != nil {
 		return nil, err
