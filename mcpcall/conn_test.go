@@ -193,6 +193,7 @@ func TestChangedServerIsMetAfresh(t *testing.T) {
 	for from, before := range kinds {
 		for to, after := range kinds {
 			t.Run(from+" to "+to, func(t *testing.T) {
+				t.Parallel()
 				w, payer := listen(t, before()), newPayer(t)
 				buyWords(t, w.Server, payer, false)
 				w.restart(after())

@@ -17,8 +17,12 @@ import (
 	"x402.example/x402/fault"
 )
 
-// discoverPatience is how long a finished initialize waits for server/discover, which some servers never answer.
-const discoverPatience = time.Second
+const (
+	// discoverPatience is how long a finished initialize waits for server/discover, which some servers never answer.
+	discoverPatience = time.Second
+	// ssePatience bounds a remembered SSE handshake. A server that has since moved on opens the stream, and says nothing.
+	ssePatience = 3 * time.Second
+)
 
 // manners are what a handshake finds out about a server.
 type manners struct {
@@ -141,7 +145,9 @@ func (c *Conn) resume(ctx context.Context) (s *session, err error) {
 	case known.modern() || inSession && !known.SSE:
 		return &session{manners: known, id: id}, nil
 	case known.SSE:
-		if s, err = c.handshakeStream(ctx, known); err != nil && ctx.Err() == nil {
+		trial, stop := context.WithTimeout(ctx, ssePatience)
+		defer stop()
+		if s, err = c.handshakeStream(trial, known); err != nil && ctx.Err() == nil {
 			s, err = c.handshakeHTTP(ctx, false)
 		}
 	default:

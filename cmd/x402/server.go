@@ -19,7 +19,7 @@ import (
 func init() { register(groupSetUp, newServer) }
 
 // serverCommands are the subcommands of server. Their files add to it from init.
-var serverCommands = []func(*app) *cobra.Command{newServerList, newServerUse, newServerRemove}
+var serverCommands = []func(*app) *cobra.Command{newServerList, newServerUse, newServerRemove, newServerImport}
 
 func newServer(a *app) *cobra.Command {
 	cmd := &cobra.Command{
