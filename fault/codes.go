@@ -48,9 +48,10 @@ var (
 	Vetoed            = Code{"hook_vetoed", ExitRefused}
 	StillLocked       = Code{"escrow_locked", ExitRefused}
 
-	Declined        = Code{"consent_declined", ExitDeclined}
-	NobodyToAsk     = Code{"consent_required", ExitDeclined}
-	ApprovalPending = Code{"approval_pending", ExitDeclined}
+	Declined         = Code{"consent_declined", ExitDeclined}
+	NobodyToAsk      = Code{"consent_required", ExitDeclined}
+	ApprovalPending  = Code{"approval_pending", ExitDeclined}
+	TooManyApprovals = Code{"approval_queue_full", ExitDeclined}
 
 	PaymentRejected = Code{"payment_rejected", ExitPaid}
 	PaymentUnfunded = Code{"payment_unfunded", ExitPaid}
