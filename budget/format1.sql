@@ -50,4 +50,7 @@ CREATE TABLE purchases (
   owner BIGINT NOT NULL, turn BIGINT NOT NULL, lease BIGINT NOT NULL);
 CREATE INDEX purchases_by_age ON purchases (keep_until, request);
 
-CREATE TABLE approvals (id TEXT PRIMARY KEY, fingerprint TEXT NOT NULL UNIQUE, request BYTEA, state TEXT NOT NULL, created BIGINT NOT NULL, expires BIGINT NOT NULL);
+-- A request that waits for a person. sign_in is the fingerprint of the sign-in that led to it, if one did.
+CREATE TABLE approvals (
+  id TEXT PRIMARY KEY, fingerprint TEXT NOT NULL UNIQUE, sign_in TEXT NOT NULL, agent TEXT NOT NULL, lock_for BIGINT NOT NULL,
+  state TEXT NOT NULL, created BIGINT NOT NULL, expires BIGINT NOT NULL, request BYTEA);
