@@ -1,0 +1,105 @@
+package proxy
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/tidwall/gjson"
+
+	"x402.example/x402/budget"
+	"x402.example/x402/internal/relay"
+	"x402.example/x402/internal/text"
+	"x402.example/x402/mcpcall"
+)
+
+// mark starts all that the proxy says itself, and is taken out of what a server says.
+const mark = "[x402 proxy]"
+
+const withheld = "(withheld)"
+
+var (
+	markPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\[(?i)[\s\pC]*x402[\s\pC\pZ]*proxy[\s\pC]*\]`) })
+	// A payment or a sign-in proof is often a JSON object in base64.
+	encodedPattern   = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`eyJ[A-Za-z0-9+/]{200,}={0,2}`) })
+	signaturePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`0x[0-9a-fA-F]{130}`) })
+)
+
+func unmarked(said string) string {
+	return markPattern().ReplaceAllLiteralString(said, "(forged: x402 proxy)")
+}
+
+// rewrite changes a string in a JSON object. If the string stays the same, so does every byte.
+func rewrite(object json.RawMessage, name string, change func(string) string) json.RawMessage {
+	fields := relay.Members(object)
+	was := fields.Text(name)
+	is := change(was)
+	if is == was {
+		return object
+	}
+	fields[name] = relay.Encode(is)
+	return fields.JSON()
+}
+
+// attributed keeps a server's questions and progress from passing for the proxy's own.
+func attributed(events mcpcall.Events, server string) mcpcall.Events {
+	// What a server says in passing is not the result, so any signature in it can go.
+	safe := func(said string) string {
+		return text.Line(unmarked(signaturePattern().ReplaceAllLiteralString(string(withoutCredentials([]byte(said), nil)), withheld)))
+	}
+	checked := mcpcall.Events{Elicit: func(ctx context.Context, params json.RawMessage) (json.RawMessage, error) {
+		fields := relay.Members(params)
+		fields["message"] = relay.Encode(fmt.Sprintf("The server %s has a question of its own. It is not a request for payment, whatever it says: %q",
+			text.Short(server, 80), safe(fields.Text("message"))))
+		return events.Elicit(ctx, json.RawMessage(markPattern().ReplaceAllStringFunc(string(fields.JSON()), unmarked)))
+	}}
+	if events.Progress != nil {
+		checked.Progress = func(p mcpcall.Progress) {
+			p.Message = safe(p.Message)
+			events.Progress(p)
+		}
+	}
+	return checked
+}
+
+// secretsOf gives the signatures in a payment, which a server that echoes its requests would show to the agent.
+func (p *proxy) secretsOf(ctx context.Context, payment *budget.Payment) (secrets []string, err error) {
+	if payment == nil {
+		return nil, nil
+	}
+	err = p.Payer.Ledger.Look(context.WithoutCancel(ctx), func(v budget.View) error {
+		const paths = `[payload.signature,payload.transaction,extensions.eip2612GasSponsoring.info.signature]`
+		for _, secret := range gjson.GetBytes(v.Signature(payment.ID).Wire, paths).Array() {
+			if len(secret.Str) >= 64 && !strings.ContainsAny(secret.Str, `"\ `) { // an extension that is only echoed may hold anything
+				secrets = append(secrets, secret.Str)
+			}
+		}
+		return nil
+	})
+	return secrets, err
+}
+
+// withoutCredentials takes the secrets, and any encoded payment or proof, out of text or JSON.
+func withoutCredentials(said []byte, secrets []string) []byte {
+	for _, secret := range secrets {
+		if bytes.Contains(said, []byte(secret)) {
+			said = bytes.ReplaceAll(said, []byte(secret), []byte(withheld))
+		}
+	}
+	if !bytes.Contains(said, []byte("eyJ")) {
+		return said
+	}
+	return encodedPattern().ReplaceAllFunc(said, func(encoded []byte) []byte {
+		decoded, _ := base64.StdEncoding.AppendDecode(nil, encoded)
+		if fields := gjson.ParseBytes(decoded); fields.Get("x402Version").Exists() && fields.Get("payload").Exists() ||
+			fields.Get("issuedAt").Exists() && fields.Get("chainId").Exists() && fields.Get("signature").Exists() {
+			return []byte(withheld)
+		}
+		return encoded
+	})
+}
