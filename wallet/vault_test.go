@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 
 	"github.com/ethereum/go-ethereum/accounts/keystore"
 	"github.com/google/uuid"
@@ -141,4 +142,20 @@ func TestDamagedKeystores(t *testing.T) {
 			t.Errorf("with %s: got %v, want %q", c[1], err, c[2])
 		}
 	}
+}
+
+func TestUnansweredKeychainDialog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dialog := make(chan string)
+		defer close(dialog)
+		wait := func() (string, error) { return <-dialog, nil }
+		if _, err := useKeychain(t.Context(), wait); !errors.Is(err, fault.KeyStore) {
+			t.Errorf("after the deadline: %v", err)
+		}
+		ctx, cancel := context.WithCancel(t.Context())
+		cancel()
+		if _, err := useKeychain(ctx, wait); fault.Of(err).Code != fault.Interrupted {
+			t.Errorf("after Ctrl-C: %v", err)
+		}
+	})
 }

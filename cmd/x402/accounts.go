@@ -180,7 +180,7 @@ func errSecretArgument() error {
 // passphrase is X402_PASSPHRASE or, only if that is not set at all, the prompt.
 func passphrase() wallet.Passphrase {
 	if given, set := os.LookupEnv("X402_PASSPHRASE"); set {
-		return wallet.Passphrase{Given: given}
+		return wallet.Passphrase{Given: strings.TrimRight(given, "\r\n")} // a line's end could never be typed at the prompt
 	}
 	return wallet.Passphrase{Ask: consent.Secret}
 }

@@ -154,7 +154,7 @@ func (d *doctor) checkLedger(ctx context.Context) {
 	if !d.passes("ledger", err) || !d.passes("ledger", ledger.Check(ctx)) {
 		return
 	}
-	d.found("ledger", healthy, "", "%s", ledger)
+	d.found("ledger", healthy, "", "%s is sound", ledger)
 	var recent budget.Filter
 	d.passes("ledger", ledger.Look(ctx, func(v budget.View) error {
 		if v.Unpaused() != nil {

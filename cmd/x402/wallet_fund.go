@@ -83,7 +83,8 @@ func (a *app) printFunding(h holder, ways []funding) error {
 	a.say("\nWallet %s has the address\n  %s", h.name, h.Address())
 	for _, way := range ways {
 		a.say("\nFor %s, send it %s on %s, and on no other network.", consent.Money(way.Network), way.Symbol, way.Network)
-		a.say("  Token   %s", way.Asset)
+		// Enough to tell the token from a look-alike, and too little to be pasted as the recipient.
+		a.say("  Token   %.8s…%s", way.Asset, way.Asset[len(way.Asset)-6:])
 		if way.Faucet != "" {
 			a.say("  Faucet  %s (free)", way.Faucet)
 		}
