@@ -214,11 +214,21 @@ func afterSending(err error) error {
 	return e.Code.New("%s", e.Message).WithHint("%s", e.Hint)
 }
 
-// Hello gives the server's answer to the handshake: its capabilities, name and
-// instructions. It is nil when what was remembered made a handshake needless.
+// Hello gives the server's answer to a handshake: its capabilities, name and
+// instructions. If what was remembered had spared the handshake, it takes place now.
 func (c *Conn) Hello(ctx context.Context) (json.RawMessage, error) {
 	s, err := c.open(ctx)
 	if err != nil {
+		return nil, err
+	}
+	if s.hello != nil {
+		return s.hello, nil
+	}
+	if probe := (&session{manners: s.manners, stream: s.stream}); s.modern() && c.discover(ctx, probe) {
+		return probe.hello, nil
+	}
+	c.drop(s)
+	if s, err = c.open(ctx); err != nil {
 		return nil, err
 	}
 	return s.hello, nil

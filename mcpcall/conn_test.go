@@ -34,6 +34,17 @@ func TestPaysOverEveryTransport(t *testing.T) {
 	})
 }
 
+func TestHelloIsGivenEvenByAKnownServer(t *testing.T) {
+	everyTransport(t, func(t *testing.T, s mcpcall.Server) {
+		s.Cache = t.TempDir()
+		for range 2 {
+			if hello, err := connect(t, s).Hello(t.Context()); !gjson.GetBytes(hello, "instructions").Exists() {
+				t.Errorf("hello %s, error %v", hello, err)
+			}
+		}
+	})
+}
+
 func TestNumbersKeepEveryDigit(t *testing.T) {
 	everyTransport(t, func(t *testing.T, s mcpcall.Server) {
 		result := mustCall(t, connect(t, s), call("raw", `{"n":`+bigNumber+`}`))
@@ -309,7 +320,7 @@ func TestWhatIsNotAnMCPServerIsExplained(t *testing.T) {
 		"503":                         {status(503), fault.Unreachable},
 		"log in":                      {status(401), fault.Unauthorized},
 		"payment just to connect":     {status(402), fault.NoOffer},
-		"redirects to":                {http.RedirectHandler("/other?key=secret", 307), fault.BadReply},
+		"redirects to":                {http.RedirectHandler("/other?key=secret", http.StatusTemporaryRedirect), fault.BadReply},
 	} {
 		_, err := connect(t, listen(t, c.handler).Server).Tools(t.Context())
 		if !errors.Is(err, c.code) || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {

@@ -122,16 +122,22 @@ func (f *callFlags) run(ctx context.Context, a *app, words []string) error {
 func (f *callFlags) arguments(ctx context.Context, a *app, conn *mcpcall.Conn, name string, input *args.Input) (arguments json.RawMessage, err error) {
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(f.Timeout, pay.DefaultTimeout))
 	defer cancel()
-	var schema *args.Schema
+	var notes []string
+	errUndeclared := errors.New("an argument is not declared")
 	_, err = conn.Tool(ctx, name, func(tool mcpcall.Tool) (err error) {
-		schema = args.Compile(tool.InputSchema)
-		arguments, err = input.For(schema)
-		return err
+		schema := args.Compile(tool.InputSchema)
+		if arguments, err = input.For(schema); err != nil {
+			return err
+		}
+		if notes = schema.Undeclared(arguments); len(notes) > 0 {
+			return errUndeclared // it may be newer than the remembered schema, which would type it wrongly
+		}
+		return nil
 	})
-	if err != nil {
+	if err != nil && !errors.Is(err, errUndeclared) {
 		return nil, err
 	}
-	for _, note := range schema.Undeclared(arguments) {
+	for _, note := range notes {
 		a.warn(note)
 	}
 	return arguments, nil

@@ -84,9 +84,12 @@ func split(result json.RawMessage, saving bool) (texts []string, files []file) {
 			files = append(files, decode(kind, holder.Get("mimeType").Str, holder.Get(payload).Str, item))
 		}
 	}
-	if structured := root.Get("structuredContent"); len(texts) == 0 && structured.Type != gjson.Null {
+	if len(texts) > 0 {
+		return texts, files
+	}
+	if structured := root.Get("structuredContent"); structured.Type != gjson.Null {
 		texts = []string{structured.Raw}
-	} else if len(texts)+len(files) == 0 && !root.Get("content").IsArray() && len(result) > 0 {
+	} else if len(files) == 0 && !root.Get("content").IsArray() && len(result) > 0 {
 		texts = []string{string(bytes.TrimSpace(result))} // not a shape that we know, but it may have been paid for
 	}
 	return texts, files

@@ -34,7 +34,7 @@ func compile(schema json.RawMessage) *jsonschema.Schema {
 		if re, err := regexp.Compile(pattern); err == nil {
 			return re, nil
 		}
-		return regexp.Compile("") // Go has no look-around; the rest of the schema is still worth checking
+		return regexp.MustCompile(""), nil // Go has no look-around; the rest of the schema is still worth checking
 	})
 	doc, err := jsonschema.UnmarshalJSON(bytes.NewReader(schema))
 	if err != nil || c.AddResource(name, doc) != nil {
