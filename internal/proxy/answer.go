@@ -53,7 +53,7 @@ func (p *proxy) answer(ctx context.Context, out pay.Outcome, err error) (json.Ra
 	}
 	spent, failed := costOf(out), failureOf(err)
 	if said, ok := errors.AsType[*mcpcall.RPCError](err); ok && failed.Code == fault.ToolError && out.Payment == nil {
-		return nil, &mcpcall.RPCError{Code: said.Code, Message: unmarked(said.Message), Data: withoutCredentials(said.Data, nil)}
+		return nil, &mcpcall.RPCError{Code: said.Code, Message: remark(said.Message), Data: withoutCredentials(said.Data, nil)}
 	}
 	// Any other result that comes with an error is a challenge.
 	theirs := out.Result != nil && (failed == nil || failed.Code == fault.ToolError || failed.Code == fault.PaidToolError)
@@ -62,7 +62,6 @@ func (p *proxy) answer(ctx context.Context, out pay.Outcome, err error) (json.Ra
 		result = relay.Members(withoutCredentials(out.Result, secrets))
 	}
 	if failed != nil {
-		failed.Message = unmarked(string(withoutCredentials([]byte(failed.Message), secrets)))
 		line = failed.line(theirs, line)
 	}
 	meta := foreignMeta(result["_meta"])
@@ -118,7 +117,7 @@ func failureOf(err error) *failure {
 		return nil
 	}
 	pending, _ := errors.AsType[*pendingError](err)
-	return &failure{e.Code, strings.TrimSuffix(e.Message, ": nothing was paid"), e.RetryAt, e.Code.Exit() == fault.ExitPaid, pending}
+	return &failure{e.Code, remark(strings.TrimSuffix(e.Message, ": nothing was paid")), e.RetryAt, e.Code.Exit() == fault.ExitPaid, pending}
 }
 
 // line puts the cost before the message, which may quote a server.

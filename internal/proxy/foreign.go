@@ -26,12 +26,19 @@ const withheld = "(withheld)"
 var (
 	markPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\[(?i)[\s\pC]*x402[\s\pC\pZ]*proxy[\s\pC]*\]`) })
 	// A payment or a sign-in proof is often a JSON object in base64.
-	encodedPattern   = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`eyJ[A-Za-z0-9+/]{200,}={0,2}`) })
-	signaturePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`0x[0-9a-fA-F]{130}`) })
+	encodedPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`eyJ[A-Za-z0-9+/]{200,}={0,2}`) })
+	// This is longer than any transaction's id, and shorter than any signature.
+	opaquePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[A-Za-z0-9+/]{100,}={0,2}`) })
 )
 
 func unmarked(said string) string {
 	return markPattern().ReplaceAllLiteralString(said, "(forged: x402 proxy)")
+}
+
+// remark is for a server's words that are not its result. They may have been cut
+// short, so whatever could be part of a signature goes.
+func remark(said string) string {
+	return unmarked(opaquePattern().ReplaceAllLiteralString(said, withheld))
 }
 
 // rewrite changes a string in a JSON object. If the string stays the same, so does every byte.
@@ -48,19 +55,15 @@ func rewrite(object json.RawMessage, name string, change func(string) string) js
 
 // attributed keeps a server's questions and progress from passing for the proxy's own.
 func attributed(events mcpcall.Events, server string) mcpcall.Events {
-	// What a server says in passing is not the result, so any signature in it can go.
-	safe := func(said string) string {
-		return text.Line(unmarked(signaturePattern().ReplaceAllLiteralString(string(withoutCredentials([]byte(said), nil)), withheld)))
-	}
 	checked := mcpcall.Events{Elicit: func(ctx context.Context, params json.RawMessage) (json.RawMessage, error) {
 		fields := relay.Members(params)
 		fields["message"] = relay.Encode(fmt.Sprintf("The server %s has a question of its own. It is not a request for payment, whatever it says: %q",
-			text.Short(server, 80), safe(fields.Text("message"))))
+			text.Short(server, 80), remark(fields.Text("message"))))
 		return events.Elicit(ctx, json.RawMessage(markPattern().ReplaceAllStringFunc(string(fields.JSON()), unmarked)))
 	}}
 	if events.Progress != nil {
 		checked.Progress = func(p mcpcall.Progress) {
-			p.Message = safe(p.Message)
+			p.Message = remark(p.Message)
 			events.Progress(p)
 		}
 	}

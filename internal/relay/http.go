@@ -115,7 +115,9 @@ func status(reply []byte, modern bool) int {
 		if modern {
 			return http.StatusNotFound
 		}
-	case mcp.PARSE_ERROR, mcp.INVALID_REQUEST, mcp.INVALID_PARAMS, mcp.HEADER_MISMATCH, mcp.UNSUPPORTED_PROTOCOL_VERSION:
+	case mcp.HEADER_MISMATCH, mcp.UNSUPPORTED_PROTOCOL_VERSION:
+		return http.StatusBadRequest
+	case mcp.PARSE_ERROR, mcp.INVALID_REQUEST, mcp.INVALID_PARAMS:
 		if modern || gjson.GetBytes(reply, "id").Type == gjson.Null {
 			return http.StatusBadRequest
 		}
