@@ -82,11 +82,16 @@ type Run struct {
 // Usage is how much of a limit is taken, in one kind of money.
 type Usage struct {
 	Limit
+	Taken
+
+	meter meter
+}
+
+// Taken divides a limit's amount.
+type Taken struct {
 	Spent protocol.USD `json:"spent"`
 	Held  protocol.USD `json:"held"`
 	Left  protocol.USD `json:"left"`
-
-	meter meter
 }
 
 // SetLimit adds a limit, in place of any with the same scope and period.
@@ -141,7 +146,7 @@ func (v View) limits(where string, args ...any) (limits []Limit) {
 // Usage tells how much of a limit test money, or real money, has taken.
 func (v View) Usage(limit Limit, test bool) Usage {
 	m := v.meter(limit, test)
-	return Usage{Limit: limit, Spent: m.settled, Held: m.held, Left: max(0, limit.Amount-m.settled-m.held), meter: m}
+	return Usage{limit, Taken{m.settled, m.held, max(0, limit.Amount-m.settled-m.held)}, m}
 }
 
 // Room is the usage of every limit that binds a purchase.

@@ -2,6 +2,7 @@ package budget
 
 import (
 	"context"
+	"encoding/hex"
 	"encoding/json"
 	"math/rand/v2"
 	"sync"
@@ -19,12 +20,22 @@ const (
 	namedPrefix = "id:"
 )
 
+// Request is a digest of what is bought.
+type Request [32]byte
+
+func (r Request) String() string { return hex.EncodeToString(r[:]) }
+
+// Saved is what a purchase has come to so far.
+type Saved struct {
+	// Payment is its latest, or nil if it has none yet.
+	Payment *Payment
+	// Result is the good result of a named purchase, or nil.
+	Result json.RawMessage
+}
+
 // Turn is the right to work on one purchase. It must be ended.
 type Turn struct {
-	// Payment is the purchase's latest, or nil if it has none yet.
-	Payment *Payment
-	// Result is what a named purchase has already brought, or nil.
-	Result json.RawMessage
+	Saved
 
 	ledger    *Ledger
 	key, name string
@@ -51,38 +62,55 @@ func (v View) purchases(where string, args ...any) (rows []purchase) {
 
 func (v View) busy(p purchase) bool { return p.lease > millis(v.Now()) && v.tx.Alive(p.owner) }
 
-func (l *Ledger) newTurn(key, name, request string) *Turn {
-	return &Turn{ledger: l, key: key, name: name, request: request, token: rand.Int64() | 1}
+func (l *Ledger) newTurn(key, name string, request Request) *Turn {
+	return &Turn{ledger: l, key: key, name: name, request: request.String(), token: rand.Int64() | 1}
 }
 
-// Named waits for the turn at a purchase that has a name for good. The request
-// is a digest of what is bought: the same name with another is fault.IDConflict.
-// If there is a Result already, nothing waits, unless the purchase is to be paid again.
-func (l *Ledger) Named(ctx context.Context, name, request string, again bool) (*Turn, error) {
+// Saved looks up a purchase that has a name for good. The same name with another request is fault.IDConflict.
+func (v View) Saved(name string, request Request) (Saved, error) {
+	_, saved, err := v.named(name, request)
+	return saved, err
+}
+
+func (v View) named(name string, request Request) (p purchase, saved Saved, err error) {
+	rows := v.purchases(`key = $1`, namedPrefix+name)
+	if len(rows) == 0 {
+		return p, saved, nil
+	}
+	p, result := rows[0], rows[0].key
+	if payment, found := v.Payment(p.payment); found {
+		if saved.Payment = &payment; payment.Delivered {
+			result = payment.ID
+		}
+	}
+	if saved.Result = v.result(result); p.request != request.String() && (saved.Payment != nil || saved.Result != nil) {
+		return p, Saved{}, fault.IDConflict.New("id %q already names another request: its server, tool or arguments differ", name).
+			WithHint("Give each purchase an id of its own.")
+	}
+	return p, saved, nil
+}
+
+// Named waits for the turn at a purchase that has a name. If that has a Result
+// already, nothing waits, unless it is to be paid again.
+func (l *Ledger) Named(ctx context.Context, name string, request Request, again bool) (*Turn, error) {
 	for wait := 5 * time.Millisecond; ; wait = min(2*wait, 100*time.Millisecond) {
 		t := l.newTurn(namedPrefix+name, name, request)
 		var replay, taken bool
 		err := l.write(ctx, func(v View) error {
-			for _, p := range v.purchases(`key = $1`, t.key) {
-				t.Payment, t.Result = v.outcome(p)
-				if p.request != request && (t.Payment != nil || t.Result != nil) {
-					return fault.IDConflict.New("id %q already names another request: its wallet, server, tool or arguments differ", name).
-						WithHint("Give each purchase an id of its own.")
-				}
-				if replay = t.Result != nil && !again; replay || v.busy(p) {
-					return nil
-				}
+			p, saved, err := v.named(name, request)
+			t.Saved, replay = saved, saved.Result != nil && !again
+			if err == nil && !replay && !v.busy(p) {
+				t.Result, taken = nil, true
+				t.own(v, t.paymentID(), forever)
 			}
-			t.Result, taken = nil, true
-			t.own(v, t.paymentID(), forever)
-			return nil
+			return err
 		})
 		switch {
 		case err != nil:
 			return nil, err
 		case taken:
 			t.renew()
-			fallthrough
+			return t, nil
 		case replay:
 			return t, nil
 		}
@@ -94,22 +122,13 @@ func (l *Ledger) Named(ctx context.Context, name, request string, again bool) (*
 	}
 }
 
-func (v View) outcome(p purchase) (payment *Payment, result json.RawMessage) {
-	if found, ok := v.Payment(p.payment); ok {
-		if payment = &found; found.Delivered {
-			return payment, v.result(found.ID)
-		}
-	}
-	return payment, v.result(p.key)
-}
-
 // Unnamed returns the turn at a purchase with no name. That is a new one, unless
 // the same request, from a wallet that mine accepts, brought no result in the
 // last hour and nobody is working on it.
-func (l *Ledger) Unnamed(ctx context.Context, request string, mine func(Payment) bool) (*Turn, error) {
+func (l *Ledger) Unnamed(ctx context.Context, request Request, mine func(Payment) bool) (*Turn, error) {
 	t := l.newTurn(newID(), "", request)
 	abandoned := func(v View) (key string, payment *Payment) {
-		for _, p := range v.purchases(`keep_until > $1 AND keep_until < $2 AND request = $3 ORDER BY keep_until DESC`, millis(v.Now()), int64(forever), request) {
+		for _, p := range v.purchases(`keep_until > $1 AND keep_until < $2 AND request = $3 ORDER BY keep_until DESC`, millis(v.Now()), int64(forever), t.request) {
 			if v.busy(p) {
 				continue
 			}
@@ -137,7 +156,7 @@ func (l *Ledger) Unnamed(ctx context.Context, request string, mine func(Payment)
 }
 
 // Separate returns the turn at a purchase whose outcome the caller will never report, so that no later request counts as its rerun.
-func (l *Ledger) Separate() *Turn { return l.newTurn(newID(), "", "") }
+func (l *Ledger) Separate() *Turn { return l.newTurn(newID(), "", Request{}) }
 
 // Refresh reads the turn's payment again.
 func (t *Turn) Refresh(ctx context.Context) error {

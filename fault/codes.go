@@ -45,6 +45,7 @@ var (
 	OverMaximum       = Code{"max_amount_exceeded", ExitRefused}
 	Insecure          = Code{"insecure_transport", ExitRefused}
 	SignInRefused     = Code{"sign_in_refused", ExitRefused}
+	NotTried          = Code{"not_tried", ExitRefused}
 	Vetoed            = Code{"hook_vetoed", ExitRefused}
 	StillLocked       = Code{"escrow_locked", ExitRefused}
 

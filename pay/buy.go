@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,7 +22,7 @@ type buying struct {
 	payer *Payer
 	Purchase
 	send    Transport
-	request string
+	request budget.Request
 	turn    *budget.Turn
 	out     Outcome
 }
@@ -33,7 +32,7 @@ type buying struct {
 // fault.ExitPaid means that a payment went out and no good result came back.
 func (p *Payer) Buy(ctx context.Context, purchase Purchase, send Transport) (Outcome, error) {
 	started := time.Now()
-	b := &buying{payer: p, Purchase: purchase, send: send, request: purchase.digest()}
+	b := &buying{payer: p, Purchase: purchase, send: send, request: purchase.Digest()}
 	err := b.run(ctx)
 	b.finish(ctx, err)
 
@@ -93,7 +92,7 @@ func (b *buying) run(ctx context.Context) error {
 func (b *buying) callUnpaid(ctx context.Context) (bool, error) {
 	// A sign-in nonce is good once, so a challenge that has one cannot be used again.
 	if known := b.Known; known != nil && !b.DryRun && (b.SignIn == nil || known.Extensions[protocol.ExtSignIn] == nil) {
-		b.out.Challenge = known
+		b.out.Challenge, b.out.PaidFirst = known, true
 		return false, nil
 	}
 	return b.try(ctx, Attempt{})
@@ -162,8 +161,8 @@ func (b *buying) moveTo(to *url.URL) {
 	b.Server, b.URL = server, to
 }
 
-// digest identifies the request, whatever the order and spacing of its arguments.
-func (p Purchase) digest() string {
+// Digest identifies the request, whatever the order and spacing of its arguments.
+func (p Purchase) Digest() budget.Request {
 	var query string
 	if p.URL != nil {
 		query = p.URL.RawQuery
@@ -176,7 +175,7 @@ func (p Purchase) digest() string {
 	}
 	hash := sha256.New()
 	_ = json.NewEncoder(hash).Encode([]any{p.Server, query, p.Tool, arguments}) // decoded JSON always encodes
-	return hex.EncodeToString(hash.Sum(nil))
+	return budget.Request(hash.Sum(nil))
 }
 
 func (b *buying) warnUnrecorded(err error) {

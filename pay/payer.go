@@ -136,6 +136,8 @@ type Outcome struct {
 	Payment *budget.Payment
 	// Signed says that Payment is new in this call. Otherwise an earlier one was reused.
 	Signed bool
+	// PaidFirst says that the Known challenge was answered, with no unpaid attempt.
+	PaidFirst bool
 	// Replayed says that Result is the saved one, and the server was not called.
 	Replayed bool
 	// SignedIn says that a sign-in proof brought the result, with no payment.

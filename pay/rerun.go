@@ -10,25 +10,53 @@ import (
 	"x402.example/x402/protocol"
 )
 
+// Saved gives a named purchase's saved result, as Buy would, if it has one. It calls no server, and waits for nobody.
+func (p *Payer) Saved(ctx context.Context, purchase Purchase) (out Outcome, err error) {
+	if purchase.ID == "" {
+		return out, nil
+	}
+	err = p.Ledger.Look(ctx, func(v budget.View) error {
+		saved, err := v.Saved(purchase.ID, purchase.Digest())
+		if saved.Result != nil {
+			out = Outcome{Result: saved.Result, Payment: saved.Payment, Replayed: true}
+		}
+		return err
+	})
+	if err = cmp.Or(err, p.sameWallet(purchase.ID, out.Payment)); err != nil {
+		return Outcome{}, err
+	}
+	return out, nil
+}
+
 // replay takes the turn at a named purchase, and ends it if it already has a result.
 func (b *buying) replay(ctx context.Context) (done bool, err error) {
-	if b.ID == "" || b.DryRun {
+	if b.ID == "" {
 		return false, nil
+	}
+	if b.DryRun {
+		if !b.PayAgain {
+			b.out, err = b.payer.Saved(ctx, b.Purchase)
+		}
+		return b.out.Replayed, err
 	}
 	if b.turn, err = b.payer.Ledger.Named(ctx, b.ID, b.request, b.PayAgain); err != nil {
 		return true, err
 	}
-	if earlier := b.turn.Payment; earlier != nil && earlier.State != budget.Released {
-		if account, err := b.payer.account(earlier.Network); err == nil && account.Address() != earlier.Payer {
-			return true, fault.IDConflict.New("id %q already names a purchase by another wallet, %s", b.ID, earlier.Payer).
-				WithHint("Give each purchase an id of its own.")
-		}
-	}
-	if b.turn.Result == nil {
-		return false, nil
+	if err := b.payer.sameWallet(b.ID, b.turn.Payment); err != nil || b.turn.Result == nil {
+		return false, err
 	}
 	b.out = Outcome{Result: b.turn.Result, Payment: b.turn.Payment, Replayed: true}
 	return true, nil
+}
+
+func (p *Payer) sameWallet(id string, earlier *budget.Payment) error {
+	if earlier != nil && earlier.State != budget.Released {
+		if account, err := p.account(earlier.Network); err == nil && account.Address() != earlier.Payer {
+			return fault.IDConflict.New("id %q already names a purchase by another wallet, %s", id, earlier.Payer).
+				WithHint("Give each purchase an id of its own.")
+		}
+	}
+	return nil
 }
 
 // rerun deals with an earlier payment for this purchase. Only one that was released, or PayAgain, leads on to a new signature.

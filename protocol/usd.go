@@ -43,7 +43,8 @@ func ParseUSD(s string) (USD, error) {
 		whole = strings.ReplaceAll(whole, ",", "")
 	}
 	if !isDigits(whole + fraction) {
-		return 0, fault.Usage.New("amount %q is not a number of dollars, such as 5 or 0.05", s)
+		return 0, fault.Usage.New("amount %q is not a number of dollars, such as 5 or 0.05", s).
+			WithHint("Write it with no $, or in single quotes: a shell replaces a $ and the digit after it.")
 	}
 	fraction = strings.TrimRight(fraction, "0")
 	if len(fraction) > usdDecimals {

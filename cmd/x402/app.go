@@ -15,6 +15,7 @@ import (
 	"x402.example/x402/consent"
 	"x402.example/x402/internal/config"
 	"x402.example/x402/pay"
+	"x402.example/x402/protocol"
 )
 
 // app is what the commands share. Nothing is read or opened until a command asks for it.
@@ -28,6 +29,7 @@ type app struct {
 
 	loaded lazy[*config.Config]
 	opened lazy[*budget.Ledger]
+	names  lazy[map[protocol.Endpoint]string]
 }
 
 // lazy is a value that is made on first use.
@@ -129,3 +131,15 @@ func (a *app) walletFlag(cmd *cobra.Command) {
 
 // agentName is whose allowance is charged.
 func (a *app) agentName() string { return cmp.Or(a.agent, strings.TrimSpace(os.Getenv("X402_AGENT"))) }
+
+// serverName is the saved name of an endpoint, or else the endpoint itself.
+func (a *app) serverName(endpoint protocol.Endpoint) string {
+	names, _ := a.names.get(func(config.Home) (map[protocol.Endpoint]string, error) {
+		c, err := a.config()
+		if err != nil {
+			return nil, err
+		}
+		return c.Names(), nil
+	})
+	return cmp.Or(names[endpoint], string(endpoint))
+}

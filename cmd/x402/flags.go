@@ -2,6 +2,7 @@ package main
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -55,6 +56,15 @@ func duration(target *time.Duration) pflag.Value {
 
 func network(target *protocol.Network) pflag.Value {
 	return parsed(target, "NETWORK", protocol.ParseNetwork)
+}
+
+func oneOf[T ~string](target *T, kind string, choices ...T) pflag.Value {
+	return parsed(target, kind, func(s string) (T, error) {
+		if choice := T(strings.ToLower(strings.TrimSpace(s))); slices.Contains(choices, choice) {
+			return choice, nil
+		}
+		return "", fault.Usage.New("%q is not one of %v", s, choices)
+	})
 }
 
 // word refuses an empty value, which is mostly an unset shell variable, and would widen what the flag narrows.

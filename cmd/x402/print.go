@@ -6,11 +6,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"golang.org/x/term"
 
+	"x402.example/x402/internal/interact"
 	"x402.example/x402/internal/text"
 )
 
@@ -33,6 +36,15 @@ func (c colour) on(f *os.File, s string) string {
 		return s
 	}
 	return "\x1b[" + string(c) + "m" + s + "\x1b[0m"
+}
+
+// progress is a line of progress on standard error. It has no Columns unless that is a terminal that can show one.
+func (a *app) progress() *interact.Progress {
+	p := &interact.Progress{Terminal: a.stderr}
+	if columns, _, err := term.GetSize(int(a.stderr.Fd())); err == nil && os.Getenv("TERM") != "dumb" && understandsColour(a.stderr) {
+		p.Columns = columns
+	}
+	return p
 }
 
 // say prints a message for a person on standard output, with any control characters spelled out.
@@ -98,8 +110,19 @@ func (a *app) printTable(rows [][]string) error {
 		for i, cell := range row {
 			cells[i] = text.Line(cell)
 		}
-		_, _ = fmt.Fprintln(table, strings.Join(cells, "\t")) // the buffer keeps any error for its Flush
+		_, _ = fmt.Fprintln(table, strings.TrimRight(strings.Join(cells, "\t"), "\t")) // the buffer keeps any error for its Flush
 	}
 	_ = table.Flush()
 	return buffer.Flush()
+}
+
+// clock is a time as listings show it, in the local zone.
+func clock(t time.Time) string { return t.Local().Format("2006-01-02 15:04") }
+
+// count is "1 row" or "2 rows".
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
 }

@@ -43,8 +43,7 @@ func isQuote(out pay.Outcome, err error) bool {
 // conclude prints what came of a purchase, and returns the command's error.
 // printResult is called for any answer but a challenge, and must leave standard output alone under --json.
 func (a *app) conclude(out pay.Outcome, err error, printResult func() error) error {
-	// A closed pipe is then an error like any other, rather than a death that hides the payment.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	surviveClosedPipe()
 	answered := err == nil || fault.Of(err).Code == fault.ToolError || fault.Of(err).Code == fault.PaidToolError
 	if out.Result != nil && answered {
 		err = undelivered(out, err, printResult())
@@ -62,6 +61,9 @@ func (a *app) conclude(out pay.Outcome, err error, printResult func() error) err
 	}
 	return err
 }
+
+// surviveClosedPipe makes writing to one an error like any other, rather than a death that hides a payment.
+func surviveClosedPipe() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
 
 // undelivered keeps a failure to print from claiming that nothing was paid.
 func undelivered(out pay.Outcome, err, printing error) error {

@@ -58,7 +58,10 @@ asks for consent, signs once, and keeps the receipt.`,
 	}
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON: one object, or one a line for a listing")
 	root.PersistentFlags().BoolVarP(&a.verbose, "verbose", "v", false, "log events on standard error (as JSON with --json)")
-	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if words := cmd.Flags().Args(); cmd.HasSubCommands() && len(words) > 0 {
+			return helpOrSuggest(cmd, words) // the flag may well be one of the command that was meant
+		}
 		// pflag's own message repeats the value, which may be a secret.
 		if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
 			cause := fault.Of(invalid.Unwrap())

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -13,6 +14,9 @@ func private(variable string) bool { return strings.HasPrefix(strings.ToUpper(va
 
 // ChildEnv is this process's environment without any X402_ variable.
 func ChildEnv() []string { return slices.DeleteFunc(os.Environ(), private) }
+
+// ErrUnset is the cause when Expand meets a variable that has no value.
+var ErrUnset = errors.New("not set")
 
 // Expand fills in ${VAR}, ${env:VAR} and ${VAR:-default} from the environment.
 // A bare $ stays, as tokens may hold one. X402_ variables are refused.
@@ -30,7 +34,7 @@ func Expand(s string) (string, error) {
 		case private(name):
 			return "", fault.Usage.New("${%s} is refused: X402_ variables are never passed on", name)
 		case value == "" && !hasFallback:
-			return "", fault.Usage.New("the variable %s is not set, and ${%s} needs it", name, inside)
+			return "", fault.Usage.New("the variable %s is %w, and ${%s} needs it", name, ErrUnset, inside)
 		case value == "":
 			value = fallback
 		}

@@ -1,0 +1,86 @@
+// Package statement turns the ledger into what an accountant asks for: a CSV file for a stretch of time.
+package statement
+
+import (
+	"encoding/csv"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"x402.example/x402/budget"
+	"x402.example/x402/internal/text"
+)
+
+// Columns of the two kinds of statement. Scripts rely on them: a new one goes last.
+var (
+	PaymentColumns = []string{
+		"time_utc", "id", "money", "state", "confirmed", "settled_usd", "held_usd", "token", "atomic", "network", "asset", "scheme",
+		"payer", "payee", "transaction", "server", "tool", "agent", "purchase", "delivered",
+	}
+	SubtotalColumns = []string{"group", "money", "payments", "settled_usd", "held_usd"}
+)
+
+// Money names a kind of money.
+func Money(test bool) string {
+	if test {
+		return "test"
+	}
+	return "real"
+}
+
+// PaymentRow gives the cells under PaymentColumns.
+func PaymentRow(p budget.Payment) []string {
+	return []string{
+		p.Time.UTC().Format(time.RFC3339), p.ID, Money(p.Test), string(p.State), strconv.FormatBool(p.Confirmed),
+		p.In(budget.Settled).Decimal(), p.In(budget.Held).Decimal(), p.Symbol, p.Atomic, string(p.Network), string(p.Asset), p.Scheme,
+		string(p.Payer), string(p.PayTo), p.Transaction, string(p.Server), p.Tool, p.Agent, p.Purchase, strconv.FormatBool(p.Delivered),
+	}
+}
+
+// SubtotalRow gives the cells under SubtotalColumns.
+func SubtotalRow(t budget.Subtotal) []string {
+	return []string{t.Group, Money(t.Test), strconv.FormatInt(t.Payments, 10), t.Settled.Decimal(), t.Held.Decimal()}
+}
+
+// Writer writes CSV in which no cell can run as a formula.
+type Writer struct{ csv *csv.Writer }
+
+// NewWriter starts a file with its header.
+func NewWriter(w io.Writer, columns []string) Writer {
+	out := Writer{csv.NewWriter(w)}
+	out.Write(slices.Clone(columns))
+	return out
+}
+
+// Write adds a row, and may change its cells. Flush reports any error.
+func (w Writer) Write(cells []string) {
+	for i, cell := range cells {
+		cells[i] = defuse(cell)
+	}
+	_ = w.csv.Write(cells)
+}
+
+// Flush writes out what is buffered.
+func (w Writer) Flush() error {
+	w.csv.Flush()
+	return w.csv.Error()
+}
+
+// defuse puts an apostrophe before whatever would start a formula. It does so after a
+// semicolon too, where spreadsheets that split on those would start a new cell.
+func defuse(cell string) string {
+	if cell = text.Line(cell); !strings.ContainsAny(cell, formulaSigns) {
+		return cell
+	}
+	parts := strings.Split(cell, ";")
+	for i, part := range parts {
+		if strings.IndexAny(strings.TrimLeft(part, ` "`), formulaSigns) == 0 {
+			parts[i] = "'" + part
+		}
+	}
+	return strings.Join(parts, ";")
+}
+
+const formulaSigns = "=+-@＝＋－＠"
