@@ -1,0 +1,83 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"sync"
+	"time"
+
+	"x402.example/x402/consent"
+	"x402.example/x402/internal/batch"
+	"x402.example/x402/internal/interact"
+	"x402.example/x402/mcpcall"
+)
+
+// batchScreen keeps a batch's rows, its progress bar and its prompt from writing over each other.
+type batchScreen struct {
+	*app
+	encoder *json.Encoder
+	flush   func() error
+	// sharesTerminal says that the rows go to the terminal too.
+	sharesTerminal bool
+
+	mu          sync.Mutex
+	bar         *interact.Progress
+	done, total int
+	drawn       time.Time
+	warned      map[string]bool
+}
+
+// rowReport is a line of a batch's output.
+type rowReport struct {
+	Line  int             `json:"line"`
+	Input json.RawMessage `json:"input"`
+	report
+}
+
+func newBatchScreen(a *app, total int) *batchScreen {
+	surviveClosedPipe()
+	s := &batchScreen{app: a, total: total, bar: a.progress(), sharesTerminal: isTerminal(a.stdout), warned: map[string]bool{}}
+	s.encoder, s.flush = a.jsonLines()
+	a.reported = true
+	return s
+}
+
+func (s *batchScreen) print(r batch.Result, waiting bool) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.sharesTerminal || len(r.Warnings) > 0 {
+		s.bar.Pause()()
+	}
+	for _, warning := range r.Warnings {
+		if !s.warned[warning] {
+			s.warned[warning] = true
+			s.warn(warning)
+		}
+	}
+	err := s.encoder.Encode(rowReport{r.Line, r.Input, newReport(r.Outcome, r.Err)})
+	if err == nil && (waiting || s.sharesTerminal) {
+		err = s.flush()
+	}
+	if s.done++; s.bar.Columns > 0 && (s.sharesTerminal || time.Since(s.drawn) > 50*time.Millisecond) {
+		status := mcpcall.Progress{Progress: float64(s.done), Total: float64(s.total), Message: fmt.Sprintf("%d of %d rows", s.done, s.total)}
+		if s.total == 0 {
+			status.Message = "rows done"
+		}
+		s.bar.Show(status)
+		s.drawn = time.Now()
+	}
+	return err
+}
+
+func (s *batchScreen) ask(ctx context.Context, request consent.Request) (consent.Answer, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer s.bar.Pause()()
+	return consent.Terminal(ctx, request)
+}
+
+func (s *batchScreen) finish(summary batch.Summary) {
+	s.bar.Pause()
+	s.note("%s", summary)
+}
