@@ -96,19 +96,32 @@ func TestProxyKeepsAnAgentToItsAllowance(t *testing.T) {
 	})
 }
 
+func approveAtTerminal(t *testing.T, u *rig.User, id, shown string) {
+	t.Helper()
+	term := rig.NewTerminal(t)
+	approving := term.Start(u.Command("approve", id))
+	term.Expect(`(?s)` + shown + `.*` + promptKeys)
+	term.Type("y")
+	approving.Wait().Want(0)
+}
+
 func TestProxyUsesAnApprovalOnce(t *testing.T) {
 	t.Parallel()
-	u, tap := shared.NewUser(t), rig.NewTap(t, shared.MCP)
+	t.Run("SQLite", func(t *testing.T) { useAnApprovalOnce(t, shared.NewUser(t)) })
+	t.Run("PostgreSQL", func(t *testing.T) {
+		u := shared.NewUser(t)
+		u.Env["X402_LEDGER"] = rig.NewPostgres(t).URL
+		useAnApprovalOnce(t, u)
+	})
+}
+
+func useAnApprovalOnce(t *testing.T, u *rig.User) {
+	tap := rig.NewTap(t, shared.MCP)
 	agents := []mcpAgent{startAgent(t, u, "", nil, tap.URL), startAgent(t, u, "", nil, tap.URL)}
 	id := agents[0].call("exact").Get(agentFailure + "approval.id").Str
 	u.Pipe("y\n", "approve", id).Want(6)
 	tap.WantSignatures(t, 0)
-
-	term := rig.NewTerminal(t)
-	approving := term.Start(u.Command("approve", id))
-	term.Expect(`(?s)hello.*` + shared.PayTo + `.*\$0\.01.*` + promptKeys)
-	term.Type("y")
-	approving.Wait().Want(0)
+	approveAtTerminal(t, u, id, `hello.*`+shared.PayTo+`.*\$0\.01`)
 
 	var results atomic.Int32
 	var calls sync.WaitGroup
@@ -126,6 +139,32 @@ func TestProxyUsesAnApprovalOnce(t *testing.T) {
 	}
 	u.WantSpent(rig.Cent)
 	tap.WantSignatures(t, 1)
+}
+
+func TestProxyQueuesAnEscrow(t *testing.T) {
+	t.Parallel()
+	u := shared.NewUser(t)
+	agent := startAgent(t, u, "", nil, shared.SellEscrow(t, rig.EscrowTerms{}).URL)
+	approveAtTerminal(t, u, agent.call("escrow").Get(agentFailure+"approval.id").Str, "locked for")
+	wantFields(t, agent.call("escrow"), map[string]string{agentCost + "payment.scheme": "auth-capture"})
+	u.WantSpent(rig.EscrowPrice)
+}
+
+func TestProxyAsksForNoPassphrase(t *testing.T) {
+	t.Parallel()
+	u := shared.NewUser(t)
+	delete(u.Env, "X402_PRIVATE_KEY")
+	u.Env["X402_PASSPHRASE"] = "correct horse"
+	u.Pipe(u.Key, "wallet", "import", "--store", "file").Want(0)
+	delete(u.Env, "X402_PASSPHRASE")
+
+	term, cmd := rig.NewTerminal(t), u.Command("proxy", shared.MCP, "--yes")
+	cmd.Stdin = strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"exact"}}`)
+	res := term.Start(cmd).Wait().Want(0)
+	wantFields(t, res.Get("result"), map[string]string{agentFailure + "code": "key_store_error"})
+	if term.Text() != "" || strings.Contains(res.Stdout, "X402_PASSPHRASE") || !strings.Contains(res.Stderr, "X402_PASSPHRASE") {
+		t.Errorf("want the hint on standard error alone from %v\nterminal: %s", res, term.Text())
+	}
 }
 
 func TestProxyAsksByElicitation(t *testing.T) {

@@ -59,7 +59,7 @@ func (p *proxy) answer(ctx context.Context, out pay.Outcome, err error) (json.Ra
 	theirs := out.Result != nil && (failed == nil || failed.Code == fault.ToolError || failed.Code == fault.PaidToolError)
 	result, line := relay.Object{"isError": relay.Encode(true)}, spent.line(out.Signed)
 	if theirs {
-		result = relay.Members(withoutCredentials(out.Result, secrets))
+		result = relay.Members(json.RawMessage(unmarked(string(withoutCredentials(out.Result, secrets)))))
 	}
 	if failed != nil {
 		line = failed.line(theirs, line)
@@ -137,7 +137,7 @@ func withLine(content json.RawMessage, line string) json.RawMessage {
 	for _, item := range gjson.ParseBytes(content).Array() {
 		raw := []byte(item.Raw)
 		if item.Get("type").Str == "text" {
-			raw = rewrite(raw, "text", unmarked)
+			raw = rewrite(raw, "text", unmarked) // now that its escapes are read
 		}
 		items = append(items, raw)
 	}

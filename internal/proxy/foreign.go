@@ -31,7 +31,11 @@ var (
 	opaquePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[A-Za-z0-9+/]{100,}={0,2}`) })
 )
 
+// unmarked is for text or JSON.
 func unmarked(said string) string {
+	if !strings.Contains(said, "402") {
+		return said
+	}
 	return markPattern().ReplaceAllLiteralString(said, "(forged: x402 proxy)")
 }
 
@@ -59,7 +63,7 @@ func attributed(events mcpcall.Events, server string) mcpcall.Events {
 		fields := relay.Members(params)
 		fields["message"] = relay.Encode(fmt.Sprintf("The server %s has a question of its own. It is not a request for payment, whatever it says: %q",
 			text.Short(server, 80), remark(fields.Text("message"))))
-		return events.Elicit(ctx, json.RawMessage(markPattern().ReplaceAllStringFunc(string(fields.JSON()), unmarked)))
+		return events.Elicit(ctx, json.RawMessage(unmarked(string(fields.JSON()))))
 	}}
 	if events.Progress != nil {
 		checked.Progress = func(p mcpcall.Progress) {

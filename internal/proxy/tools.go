@@ -89,7 +89,7 @@ func (a allowance) String() string {
 	}
 	for _, l := range a.Limits {
 		if l.Period == budget.PerCall {
-			lines = append(lines, "- "+l.Limit.String())
+			lines = append(lines, "- "+l.String())
 		} else {
 			lines = append(lines, fmt.Sprintf("- %s: %s left in real money, %s in test money", l.Limit, l.Left, l.TestLeft))
 		}
