@@ -68,7 +68,7 @@ func TestWalletSend(t *testing.T) {
 	u.WantSpent(rig.Funds)
 }
 
-func TestWalletSendIsRecordedBeforeItIsMined(t *testing.T) {
+func TestInterruptedWalletSendIsReconciled(t *testing.T) {
 	t.Parallel()
 	chain := rig.New(t)
 	u, to, terminal := chain.NewUser(t), rig.NewAddress(), rig.NewTerminal(t)
@@ -78,13 +78,16 @@ func TestWalletSendIsRecordedBeforeItIsMined(t *testing.T) {
 	process := terminal.Start(u.Command("wallet", "send", "1", to))
 	terminal.Expect("decline")
 	terminal.Type("y")
-	rig.Eventually(t, "the record", func() bool { return len(u.History()) == 1 })
+	process.Expect("Waiting")
+	process.Signal(os.Interrupt)
+	process.Wait().Want(7).Says("may still go through")
 	u.WantSpent(0)
-	rig.Eventually(t, "the broadcast", func() bool {
-		chain.Bury(t)
-		return u.Spent() > 0
-	})
-	process.Wait().Want(0)
+
+	chain.Bury(t)
+	chain.Bury(t)
+	u.Must("reconcile")
+	wantEqual(t, "the state", u.History()[0].Get("state").Str, "settled")
+	u.WantSpent(rig.Dollar)
 }
 
 func TestWalletSendOnSolana(t *testing.T) {

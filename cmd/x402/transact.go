@@ -14,6 +14,7 @@ import (
 	"x402.example/x402/consent"
 	"x402.example/x402/fault"
 	"x402.example/x402/protocol"
+	"x402.example/x402/scheme"
 	"x402.example/x402/wallet"
 )
 
@@ -79,7 +80,7 @@ func (a *app) transact(ctx context.Context, t transaction) (*budget.Payment, err
 		return nil, err
 	}
 
-	state, err := broadcast(ctx, signed)
+	state, err := a.broadcast(ctx, signed)
 	if state != budget.Held {
 		reason := map[budget.State]string{budget.Settled: "in a block", budget.Released: "failed"}[state]
 		changed, err := ledger.Resolve(context.WithoutCancel(ctx), []budget.Resolution{{ID: payment.ID, State: state, Reason: reason}})
@@ -93,17 +94,19 @@ func (a *app) transact(ctx context.Context, t transaction) (*budget.Payment, err
 }
 
 func (t transaction) quote() protocol.Quote {
-	q := protocol.Quote{Asset: t.asset, Payer: t.draft.From, Terms: protocol.Terms{Method: "transaction"}}
+	q := protocol.Quote{Asset: t.asset, Payer: t.draft.From, Terms: protocol.Terms{Method: scheme.OwnTransaction}}
 	q.Tool, q.Network, q.Token, q.PayTo, q.Amount = t.kind, t.asset.Network, t.asset.Address, t.to, cmp.Or(t.leaves, new(big.Int))
 	q.Price, _ = t.asset.Value(q.Amount) // beyond the largest amount, Amount still says what left
 	return q
 }
 
 // broadcast gives Held while the outcome is unknown.
-func broadcast(ctx context.Context, signed *chain.Transaction) (budget.State, error) {
+func (a *app) broadcast(ctx context.Context, signed *chain.Transaction) (budget.State, error) {
 	wait, refusal := blockWait, signed.Broadcast(ctx)
 	if refusal != nil {
 		wait = refusedWait // the node may have passed it on all the same
+	} else {
+		a.note("Waiting for a block…")
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()

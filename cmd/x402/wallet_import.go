@@ -84,7 +84,7 @@ func (w *walletImport) read(ctx context.Context, a *app) (string, error) {
 		}
 		return consent.Secret(ctx, "Private key or recovery phrase")
 	}
-	data, err := io.ReadAll(io.LimitReader(source, wallet.MaxSecretBytes+1))
+	data, err := interruptibly(ctx, func() ([]byte, error) { return io.ReadAll(io.LimitReader(source, wallet.MaxSecretBytes+1)) })
 	if err != nil {
 		return "", fault.Usage.New("cannot read the key: %w", err)
 	}
