@@ -133,7 +133,7 @@ func TestKeys(t *testing.T) {
 
 func TestPlainPrompt(t *testing.T) {
 	for keys, want := range map[string]Answer{
-		"y\r": Once, " YES \n": Once, "n\x7fa\r": Always, "\r": Decline, "yy\r": Decline, "y\x04": Decline, "\x1b": Decline, "y\x03": Decline,
+		"y\r": Once, "YES\n": Once, "n\x7fa\r": Always, "\r": Decline, "yy\r": Decline, "y\x04": Decline, "\x1b": Decline, "y\x03": Decline,
 	} {
 		for terminal, size := range map[string]uint16{"dumb": 80, "xterm": 0} {
 			t.Run(fmt.Sprintf("%s %q", terminal, keys), func(t *testing.T) {

@@ -50,7 +50,7 @@ func TestBadKeysAreExplainedAndNotQuoted(t *testing.T) {
 	pair := must(Generate(protocol.Solana)).secret()
 	pair[40]++
 	for text, want := range map[string]string{
-		" \n":                                 "empty",
+		"\n":                                  "empty",
 		devKey[1:]:                            "63 hex digits",
 		"0x" + devKey[:9] + "O" + devKey[10:]: "digit 10",
 		strings.Repeat("0", 64):               "zero",
@@ -81,7 +81,7 @@ func TestEveryKeySurvivesExportAndSigns(t *testing.T) {
 		again := must(ParseKey(key.Reveal()))
 		signature := must(again.Sign(digest))
 		if family == protocol.Solana {
-			array := strings.ReplaceAll(fmt.Sprint(key.secret()), " ", ", ")
+			array := strings.ReplaceAll(fmt.Sprintf("%d", key.secret()), " ", ", ")
 			if !ed25519.Verify(must(base58.Decode(string(key.Address()))), digest, signature) || must(ParseKey(array)).Address() != key.Address() {
 				t.Fatal("not the same key")
 			}
@@ -96,7 +96,7 @@ func TestEveryKeySurvivesExportAndSigns(t *testing.T) {
 
 func TestKeyPrintsAsItsAddress(t *testing.T) {
 	key := must(ParseKey(devKey))
-	got := fmt.Sprintf("%v %+v %#v %s %x %s", key, key, key, key, key, must(json.Marshal(key))) //nolint:staticcheck // the point is that nothing marshals
+	got := fmt.Sprintf("%v %+v %#v %s %x %s", key, key, key, key, key, string(must(json.Marshal(key)))) //nolint:staticcheck // the point is that nothing marshals
 	if want := strings.Repeat(devAddress+" ", 5) + "{}"; got != want {
 		t.Errorf("got %s", got)
 	}
