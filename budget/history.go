@@ -66,10 +66,15 @@ func (l *Ledger) Payments(ctx context.Context, f Filter) iter.Seq2[[]Payment, er
 			c := f.conditions()
 			c.add(`(created, id) > (?, ?)`, millis(after.Time), after.ID)
 			page, err := read(ctx, l, func(v View) []Payment { return v.payments(c.where+` ORDER BY created, id LIMIT 1000`, c.args...) })
-			if err == nil && len(page) == 0 || !yield(page, err) || err != nil {
+			if err != nil {
+				yield(nil, err)
+			}
+			if err != nil || len(page) == 0 {
 				return
 			}
-			after = page[len(page)-1]
+			if after = page[len(page)-1]; !yield(page, nil) {
+				return
+			}
 			f.Since = time.Time{} // the cursor is later, and one bound lets the planner start there
 		}
 	}
