@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/url"
 	"os"
 	"os/signal"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"x402.example/x402/fault"
+	"x402.example/x402/internal/config"
 	"x402.example/x402/internal/fetch"
 	"x402.example/x402/internal/httponce"
 	"x402.example/x402/pay"
@@ -112,11 +114,7 @@ func (o *fetchOptions) prepare(ctx context.Context, a *app, target string) (purc
 			return purchase, err
 		}
 	}
-	c, err := a.config()
-	if err != nil {
-		return purchase, err
-	}
-	server, err := c.Server(target)
+	server, err := resourceServer(a, o.request.URL)
 	if err != nil {
 		return purchase, err
 	}
@@ -125,6 +123,19 @@ func (o *fetchOptions) prepare(ctx context.Context, a *app, target string) (purc
 	}
 	err = o.request.Describe(&purchase)
 	return purchase, err
+}
+
+// resourceServer finds the terms that the owner has saved for a URL.
+func resourceServer(a *app, target *url.URL) (config.Server, error) {
+	c, err := a.config()
+	if err != nil {
+		return config.Server{}, err
+	}
+	server, err := c.Server(target.String())
+	if name, saved := c.Names()[protocol.URLEndpoint(target).Origin()]; saved && c.Servers[name].AllowHTTP {
+		server.AllowHTTP = true // a server with no path stands for its origin
+	}
+	return server, err
 }
 
 // readBodyParts joins the parts with &, as curl does.

@@ -1,0 +1,207 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/tidwall/gjson"
+
+	"x402.example/x402/internal/fetch"
+	"x402.example/x402/protocol"
+	"x402.example/x402/scheme"
+	"x402.example/x402/siwx"
+)
+
+func init() {
+	scriptCommands["site"] = startSite
+	scriptCommands["visits"] = printVisits
+	scriptCommands["noise"] = writeNoise
+}
+
+const (
+	siteReceipt = `{"success":true,"transaction":"0x01","network":"demo:402402","extensions":{"offer-receipt":{"info":{"receipt":{"format":"jws","signature":"signed.receipt"}}}}}`
+	// siteExtensions has a number that a float would round, and fields that no client knows.
+	siteExtensions = `{"unheard-of":{"info":{"n":9007199254740993,"s":"<é>"},"more":[null]},"payment-identifier":{"info":{"required":true}},
+		"builder-code":{"info":{"a":"seller","s":["theirs"]}},"offer-receipt":{"info":{"offers":[{"format":"jws","signature":"signed.offer"}]}}}`
+)
+
+// site sells over plain HTTP for a cent of play money. It checks each signature, and keeps a line about each request.
+type site struct {
+	url *url.URL
+
+	mu       sync.Mutex
+	visits   []string
+	payments []string
+	members  []protocol.Address
+}
+
+// site VARIABLE starts a site, and sets the variable to its URL.
+func startSite(ts *testscript.TestScript, _ bool, args []string) {
+	s := &site{}
+	server := httptest.NewServer(s)
+	ts.Defer(server.Close)
+	s.url, _ = url.Parse(server.URL)
+	ts.Setenv(args[0], server.URL)
+}
+
+// visits URL prints a site's requests since the last time; visits URL payment prints its latest payment.
+func printVisits(ts *testscript.TestScript, _ bool, args []string) {
+	resp, err := http.Get(args[0] + "/visits?" + strings.Join(args[1:], ""))
+	ts.Check(err)
+	defer resp.Body.Close()
+	_, err = io.Copy(ts.Stdout(), resp.Body)
+	ts.Check(err)
+}
+
+// noise FILE SIZE writes what a site sends for /bytes?size=SIZE.
+func writeNoise(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), siteNoise(args[1]), 0o666))
+}
+
+func siteNoise(size string) []byte {
+	data := make([]byte, map[string]int{"short": 1000, "long": fetch.KeepBytes + 1000}[size])
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	return data
+}
+
+func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if r.URL.Path == "/visits" {
+		s.report(w, r.URL.RawQuery == "payment")
+		return
+	}
+	payer, seenBefore := s.record(r, len(body))
+	query := r.URL.Query()
+	switch path := r.URL.Path; {
+	case path == "/free":
+		fmt.Fprintln(w, "free content")
+	case path == "/missing":
+		http.Error(w, "no such page", http.StatusNotFound)
+	case path == "/moved":
+		status, _ := strconv.Atoi(cmp.Or(query.Get("status"), "307"))
+		http.Redirect(w, r, cmp.Or(query.Get("to"), r.URL.String()), status)
+	case payer == "" && s.admits(r):
+		fmt.Fprintln(w, "welcome back")
+	case payer == "":
+		s.demand(w, r, http.StatusPaymentRequired, "")
+	case path == "/unapproved":
+		s.demand(w, r, http.StatusPreconditionFailed, "permit2_allowance_required")
+	case path == "/unsettled":
+		w.Header().Set(protocol.HeaderReceipt, protocol.EncodeBase64([]byte(`{"success":false,"errorReason":"settlement_pending","transaction":"0x02"}`)))
+		http.Error(w, `{"error":"settlement_failed"}`, http.StatusPaymentRequired)
+	default:
+		s.members = append(s.members, payer)
+		w.Header().Set(map[bool]string{false: protocol.HeaderReceipt, true: protocol.HeaderReceiptV1}[path == "/v1"], protocol.EncodeBase64([]byte(siteReceipt)))
+		sitePaid(w, r, body, query.Has("flaky") && !seenBefore)
+	}
+}
+
+func sitePaid(w http.ResponseWriter, r *http.Request, body []byte, breakOff bool) {
+	query := r.URL.Query()
+	switch r.URL.Path {
+	case "/elsewhere":
+		http.Redirect(w, r, query.Get("to"), http.StatusTemporaryRedirect)
+		return
+	case "/failing":
+		http.Error(w, "out of order", http.StatusInternalServerError)
+		return
+	case "/bytes":
+		body = siteNoise(query.Get("size"))
+	case "/echo":
+		w.Header().Set("Content-Type", r.Header.Get("Content-Type"))
+	default:
+		body = []byte("paid content\n")
+	}
+	if breakOff {
+		w.Header().Set("Content-Length", strconv.Itoa(len(body)+1))
+	}
+	_, _ = w.Write(body)
+}
+
+func (s *site) report(w io.Writer, payment bool) {
+	if payment {
+		fmt.Fprintln(w, s.payments[len(s.payments)-1])
+		return
+	}
+	fmt.Fprint(w, strings.Join(s.visits, ""))
+	s.visits = nil
+}
+
+// record notes a request, numbering the distinct payments, and returns whoever has validly paid for it.
+func (s *site) record(r *http.Request, size int) (payer protocol.Address, seenBefore bool) {
+	line := r.Method + " " + r.URL.Path
+	for _, name := range []string{"Authorization", "X-Key", protocol.HeaderSignIn, protocol.HeaderPayment, protocol.HeaderPaymentV1} {
+		if r.Header.Get(name) != "" {
+			line += " " + name
+		}
+	}
+	if payment, _ := protocol.DecodeBase64(r.Header.Get(protocol.HeaderPayment) + r.Header.Get(protocol.HeaderPaymentV1)); len(payment) > 0 {
+		if seenBefore = slices.Contains(s.payments, string(payment)); !seenBefore {
+			s.payments = append(s.payments, string(payment))
+		}
+		line += fmt.Sprintf(" #%d v%d", slices.Index(s.payments, string(payment))+1, gjson.GetBytes(payment, "x402Version").Int())
+		offer, _ := protocol.ParseOffer(json.RawMessage(siteOffer("amount", `"10000"`)))
+		asset, _ := protocol.Assets(nil).Named(protocol.Demo, "")
+		payer, _ = scheme.VerifyTransfer(offer, asset, json.RawMessage(gjson.GetBytes(payment, "payload").Raw), time.Now())
+	}
+	if size > 0 {
+		line += fmt.Sprintf(" %d bytes", size)
+	}
+	s.visits = append(s.visits, line+"\n")
+	return payer, seenBefore
+}
+
+func (s *site) admits(r *http.Request) bool {
+	proof, err := siwx.Decode(r.Header.Get(protocol.HeaderSignIn))
+	return err == nil && proof.Verify(s.url, time.Now()) == nil && (r.URL.Path == "/unpriced" || slices.Contains(s.members, proof.Address))
+}
+
+func siteOffer(field, amount string) string {
+	return fmt.Sprintf(`{"scheme":"exact","network":"demo:402402","asset":"0x0000000000000000000000000000000000000402",%q:%s,`+
+		`"payTo":"0x2222222222222222222222222222222222222222","maxTimeoutSeconds":300}`, field, amount)
+}
+
+func (s *site) demand(w http.ResponseWriter, r *http.Request, status int, reason string) {
+	offer, extensions := siteOffer("amount", cmp.Or(r.URL.Query().Get("amount"), `"10000"`)), "{}"
+	switch r.URL.Path {
+	case "/extended":
+		extensions = siteExtensions
+	case "/by-post":
+		extensions = `{"bazaar":{"info":{"input":{"type":"http","method":"POST"}}}}`
+	case "/unpriced":
+		offer = ""
+		fallthrough
+	case "/members":
+		audience := &url.URL{Scheme: "http", Host: cmp.Or(r.URL.Query().Get("domain"), s.url.Host), Path: r.URL.Path}
+		invitation := siwx.NewChallenge(audience, r.URL.Query().Get("statement"), []protocol.Network{protocol.Demo}, time.Now())
+		extensions = fmt.Sprintf(`{%q:%s}`, protocol.ExtSignIn, invitation.Extension())
+	}
+	v2 := fmt.Sprintf(`{"x402Version":2,"error":%q,"resource":{"url":%q,"odd":1},"accepts":[%s],"extensions":%s}`, reason, r.URL.Path, offer, extensions)
+	// Beside a header, the body asks for another price, which must be passed over.
+	header, body := v2, `{"x402Version":1,"accepts":[`+siteOffer("maxAmountRequired", `"20000"`)+`]}`
+	switch r.URL.Path {
+	case "/v1":
+		header, body = "", `{"x402Version":1,"accepts":[`+siteOffer("maxAmountRequired", `"10000"`)+`]}`
+	case "/v2-in-body":
+		header, body = "unreadable", v2
+	case "/not-x402":
+		header, body = "", "Subscribe!"
+	}
+	w.Header().Set(protocol.HeaderChallenge, protocol.EncodeBase64([]byte(header)))
+	http.Error(w, body, status)
+}
