@@ -156,14 +156,7 @@ func readBodyParts(ctx context.Context, a *app, parts []bodyPart) (*fetch.Body, 
 		}
 		readers = append(readers, strings.NewReader("&"), reader)
 	}
-	// Through a pipe, so that Ctrl-C ends the wait for standard input.
-	source, sink := io.Pipe()
-	defer context.AfterFunc(ctx, func() { sink.CloseWithError(ctx.Err()) })()
-	go func() {
-		_, err := io.Copy(sink, io.MultiReader(readers[1:]...))
-		sink.CloseWithError(err)
-	}()
-	body, err := fetch.ReadBody(source)
+	body, err := interruptibly(ctx, func() (*fetch.Body, error) { return fetch.ReadBody(io.MultiReader(readers[1:]...)) })
 	if err != nil {
 		return nil, fault.Usage.New("cannot read the body: %w", err)
 	}

@@ -53,7 +53,7 @@ func Read(r io.Reader, path string) ([]Entry, error) {
 		return nil, nil
 	}
 	// A comment on the last line needs its line break.
-	if data, err = hujson.Standardize(append(data, '\n')); err != nil {
+	if data, err = hujson.Standardize(append(bytes.TrimRight(data, "\r\n"), '\n')); err != nil {
 		problem, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), "hujson: "), "literal: ") // what follows may be a secret
 		if strings.HasSuffix(problem, "invalid ") {
 			problem += `value; text goes in straight double quotes, with each \ doubled`
