@@ -95,7 +95,8 @@ func (l *Ledger) Petition(ctx context.Context, p Petition) (found Approval, err 
 		if waiting >= MaxPending || waiting > 0 && size+int64(len(p.Request)) > protocol.MaxMessageBytes {
 			return fault.TooManyApprovals.New("this needs a person's approval, and there is no room to queue it: %d requests are waiting already", waiting)
 		}
-		found = Approval{ID: newID(), State: Pending, Created: v.Now(), Expires: v.Now().Add(ApprovalLife), Request: p.Request}
+		now := instant(millis(v.Now()))
+		found = Approval{ID: newID(), State: Pending, Created: now, Expires: now.Add(ApprovalLife), Request: p.Request}
 		v.tx.Exec(`INSERT INTO approvals VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`, found.ID, p.Fingerprint, p.SignIn, p.Agent,
 			int64(p.Lock), found.State, millis(found.Created), millis(found.Expires), []byte(p.Request))
 		return nil

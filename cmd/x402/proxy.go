@@ -3,11 +3,8 @@ package main
 import (
 	"context"
 	"log/slog"
-	"os"
-	"os/signal"
 	"slices"
 	"sync"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -76,7 +73,7 @@ func runProxy(ctx context.Context, a *app, f *payFlags, references []string) err
 		log = slog.New(slog.NewTextHandler(a.stderr, nil))
 	}
 	// A client that has gone is then a failed write, rather than a death that leaves a payment's outcome unrecorded.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	surviveClosedPipe()
 	return proxy.New(proxy.Config{Payer: payer, Servers: servers, Version: buildVersion(), Log: log}).ServeStdio(ctx, a.stdin, a.stdout)
 }
 
