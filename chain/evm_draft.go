@@ -4,12 +4,11 @@ import (
 	"context"
 	"errors"
 	"math/big"
-	"slices"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/crypto"
-	"github.com/ethereum/go-ethereum/rlp"
 
 	"x402.example/x402/fault"
 	"x402.example/x402/protocol"
@@ -19,12 +18,10 @@ import (
 // gasPriceOracle tells, on OP Stack chains such as Base, the fee for posting a transaction to Ethereum.
 const gasPriceOracle protocol.Address = "0x420000000000000000000000000000000000000F"
 
-// unsigned is an EVM transaction. It is encoded here because go-ethereum's own
-// type brings in the KZG libraries, which every start of the program would pay for.
+// unsigned is an EVM transaction that lacks its nonce.
 type unsigned struct {
-	call    Call
-	chainID uint64
-	gas     uint64
+	call Call
+	gas  uint64
 	// price is the most that a unit of gas may cost. tip is nil on a chain without EIP-1559.
 	price, tip *big.Int
 }
@@ -50,7 +47,7 @@ func (e *EVM) Draft(ctx context.Context, from protocol.Address, call Call) (*Dra
 	}
 
 	network := e.node.network
-	tx := unsigned{call: call, chainID: uint64(network.ChainID()), gas: uint64(gas + gas/4), price: price.ToInt()}
+	tx := unsigned{call: call, gas: uint64(gas + gas/4), price: price.ToInt()}
 	if base := head.BaseFee.ToInt(); base != nil {
 		// The node's price is the base fee and a tip. Leave room for the base fee to double.
 		tx.tip = new(big.Int).Sub(tx.price, base)
@@ -82,7 +79,7 @@ func (e *EVM) sign(ctx context.Context, tx unsigned, signer wallet.Signer) (*Tra
 	if err := e.node.call(ctx, &nonce, "eth_getTransactionCount", signer.Address(), "pending"); err != nil {
 		return nil, err
 	}
-	raw, err := tx.encode(uint64(nonce), signer)
+	raw, err := tx.encode(big.NewInt(e.node.network.ChainID()), uint64(nonce), signer)
 	if err != nil {
 		return nil, err
 	}
@@ -95,26 +92,23 @@ func (e *EVM) sign(ctx context.Context, tx unsigned, signer wallet.Signer) (*Tra
 }
 
 // encode signs the transaction as EIP-1559 says, or else as EIP-155 does.
-func (tx unsigned) encode(nonce uint64, signer wallet.Signer) ([]byte, error) {
-	const zero = uint64(0)
-	kind, firstV := []byte{2}, zero
-	fields := []any{tx.chainID, nonce, tx.tip, tx.price, tx.gas, tx.call.To.EVM(), zero, tx.call.Data(), []any{}}
-	signed := fields
-	if tx.tip == nil {
-		kind, firstV = nil, tx.chainID*2+35
-		fields = []any{nonce, tx.price, tx.gas, tx.call.To.EVM(), zero, tx.call.Data()}
-		signed = slices.Concat(fields, []any{tx.chainID, zero, zero})
+func (tx unsigned) encode(chainID *big.Int, nonce uint64, signer wallet.Signer) ([]byte, error) {
+	to, data := new(tx.call.To.EVM()), tx.call.Data()
+	var fields types.TxData = &types.LegacyTx{Nonce: nonce, GasPrice: tx.price, Gas: tx.gas, To: to, Data: data}
+	if tx.tip != nil {
+		fields = &types.DynamicFeeTx{ChainID: chainID, Nonce: nonce, GasTipCap: tx.tip, GasFeeCap: tx.price, Gas: tx.gas, To: to, Data: data}
 	}
-	body, err := rlp.EncodeToBytes(signed)
+	plain, rules := types.NewTx(fields), types.LatestSignerForChainID(chainID)
+	sig, err := signer.Sign(rules.Hash(plain).Bytes())
 	if err != nil {
 		return nil, err
 	}
-	sig, err := signer.Sign(crypto.Keccak256(kind, body))
+	sig[crypto.RecoveryIDOffset] -= 27
+	signed, err := plain.WithSignature(rules, sig)
 	if err != nil {
 		return nil, err
 	}
-	body, err = rlp.EncodeToBytes(append(fields, firstV+uint64(sig[64]-27), Word(sig[:32]).Big(), Word(sig[32:64]).Big()))
-	return append(kind, body...), err
+	return signed.MarshalBinary()
 }
 
 func (e *EVM) broadcast(ctx context.Context, id Word, raw hexutil.Bytes) error {
