@@ -3,6 +3,7 @@ package paywall
 import (
 	"context"
 	"crypto/sha256"
+	"maps"
 	"strings"
 	"sync"
 	"time"
@@ -72,13 +73,10 @@ func (m *MemoryStore) Claim(_ context.Context, key Key, mark uint32, until time.
 
 // sweep drops expired claims. Sweeps are as far apart as the shard is large, so each claim pays for little of one.
 func (s *shard) sweep(now time.Time) {
-	for key, c := range s.claims {
-		if !c.live(now) {
-			delete(s.claims, key)
-		}
-	}
-	if len(s.claims) == 0 {
-		s.claims = map[Key]claim{} // a map never shrinks
+	before := len(s.claims)
+	maps.DeleteFunc(s.claims, func(_ Key, c claim) bool { return !c.live(now) })
+	if len(s.claims) <= before/2 {
+		s.claims = maps.Collect(maps.All(s.claims)) // a map never shrinks by itself
 	}
 	s.sweepIn = len(s.claims)/4 + 4
 }
