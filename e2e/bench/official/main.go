@@ -1,7 +1,7 @@
 // Command official is the benchmark's yardstick: a minimal payer on the official
 // Go SDK. It keeps no ledger and remembers nothing between runs.
 //
-//	official [-calls N] [-jobs N] [-pool] URL TOOL
+//	official [-calls N] [-jobs N] URL TOOL
 package main
 
 import (
@@ -24,11 +24,9 @@ import (
 func main() {
 	calls := flag.Int("calls", 1, "how many calls to make")
 	jobs := flag.Int("jobs", 1, "how many at a time")
-	pool := flag.Bool("pool", false, "keep a connection for each job, where net/http keeps two")
 	flag.Parse()
-	if *pool {
-		http.DefaultTransport.(*http.Transport).MaxIdleConnsPerHost = *jobs
-	}
+	// As x402 does, keep a connection for each job, where net/http would keep two.
+	http.DefaultTransport.(*http.Transport).MaxIdleConnsPerHost = *jobs
 	if err := run(context.Background(), flag.Arg(0), flag.Arg(1), *calls, *jobs); err != nil {
 		log.Fatal(err)
 	}
