@@ -10,10 +10,12 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httptrace"
 	"net/url"
 	"os"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -57,6 +59,22 @@ func TestLargeBodiesPassWithFlatMemory(t *testing.T) {
 	}
 	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > size/2 {
 		t.Errorf("%d bytes were allocated", allocated)
+	}
+}
+
+// A server that answers 402 and hangs up would otherwise break the upload, and its challenge would be lost.
+func TestALargeUploadWaitsForTheServer(t *testing.T) {
+	tr := transport(t, &Output{}, func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) })
+	body, err := ReadBody(noise(2 * memoryBytes))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer body.Close()
+	tr.Request.Body = body
+	var waited atomic.Bool
+	ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{Wait100Continue: func() { waited.Store(true) }})
+	if _, err := tr.Send(ctx, pay.Attempt{}); err != nil || !waited.Load() {
+		t.Errorf("waited: %v, error: %v", waited.Load(), err)
 	}
 }
 

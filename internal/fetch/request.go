@@ -51,6 +51,7 @@ func (r Request) Describe(purchase *pay.Purchase) (err error) {
 // at makes the request as it goes to one hop.
 func (r Request) at(h hop) *http.Request {
 	req := &http.Request{Method: h.Method, URL: h.url(), Header: http.Header{"User-Agent": {"x402"}, "Accept": {"*/*"}}}
+	req.ProtoMajor, req.ProtoMinor = 1, 1 // without these, net/http sends Expect but does not wait for the answer
 	if user := r.URL.User; user != nil && !h.Abroad {
 		password, _ := user.Password()
 		req.SetBasicAuth(user.Username(), password)

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -48,7 +49,7 @@ func (t *Transport) Send(ctx context.Context, attempt pay.Attempt) (pay.Reply, e
 	if attempt.Proof != "" {
 		req.Header.Set(protocol.HeaderSignIn, attempt.Proof)
 	}
-	resp, err := t.Client.Do(req) //nolint:bodyclose // follow closes it, or returns it
+	resp, err := t.Client.Do(req)
 	if err != nil {
 		return pay.Reply{}, err
 	}
@@ -203,7 +204,7 @@ func (d *download) Read(p []byte) (int, error) {
 		d.begun()
 	}
 	d.size += int64(n)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = fault.Unreachable.New("the download broke off after %d bytes: %w", d.size, err)
 	}
 	return n, err
