@@ -6,9 +6,7 @@ import (
 	"io"
 	"net/url"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -85,7 +83,7 @@ func (o *fetchOptions) run(ctx context.Context, a *app, target string) error {
 		return err
 	}
 	// A long body streams before its payment's outcome is recorded, so a closed pipe must not end the process.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	surviveClosedPipe()
 	transport := fetch.Transport{Request: o.request, Client: httponce.New(), Output: &o.output, Stall: pay.DefaultTimeout}
 	out, err := payer.Buy(ctx, purchase, transport.Send)
 	if out.Replayed {
