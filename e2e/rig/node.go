@@ -19,8 +19,13 @@ func Node(t testing.TB, script string, env ...string) string {
 // rig's facilitator. It is reached through the tap, whose URL has no path.
 func (r *Rig) ThirdParty(t testing.TB, name string) *Tap {
 	t.Helper()
+	return thirdParty(t, name, r.Facilitator, r.PayTo)
+}
+
+func thirdParty(t testing.TB, name, facilitator, payTo string) *Tap {
+	t.Helper()
 	tap := NewTap(t, "") // first, since the seller must know the origin that payers dial
-	seller := Node(t, "sellers/"+name+".mjs", "FACILITATOR="+r.Facilitator, "PAY_TO="+r.PayTo, "ORIGIN="+tap.URL)
+	seller := Node(t, "sellers/"+name+".mjs", "FACILITATOR="+facilitator, "PAY_TO="+payTo, "ORIGIN="+tap.URL)
 	tap.mu.Lock()
 	defer tap.mu.Unlock()
 	tap.host = strings.TrimPrefix(seller, "http://")

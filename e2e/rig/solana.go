@@ -152,6 +152,12 @@ func (s *Solana) Sell(mint, payTo string, extra map[string]any) string {
 	return Serve(s.t, mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil)) + "/mcp"
 }
 
+// ThirdParty starts e2e/sellers/solana.mjs, as [Rig.ThirdParty] does the others.
+func (s *Solana) ThirdParty(payTo string) *Tap {
+	s.t.Helper()
+	return thirdParty(s.t, "solana", s.Facilitator, payTo)
+}
+
 // solanaSigner is the facilitator's key and its way to the node.
 type solanaSigner struct {
 	key  solana.PrivateKey

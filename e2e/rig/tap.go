@@ -43,8 +43,10 @@ type Request struct {
 	Payment gjson.Result // the PaymentPayload, however it was sent, if there is one
 }
 
-// Signature returns the signature of the request's payment, or "".
-func (r Request) Signature() string { return r.Payment.Get("payload.signature").Str }
+// Signature returns the signature of the request's payment (on Solana, the signed transaction), or "".
+func (r Request) Signature() string {
+	return r.Payment.Get("payload.signature").Str + r.Payment.Get("payload.transaction").Str
+}
 
 // A Fault answers a paid request in the seller's place. Each call of forward
 // sends the request on and writes the seller's reply to its argument.

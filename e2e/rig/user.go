@@ -66,6 +66,9 @@ func (r *Rig) NewUser(t testing.TB) *User {
 	for _, id := range otherChains {
 		u.Env[fmt.Sprint("X402_RPC_", id)] = nowhere
 	}
+	for _, cluster := range []string{"SOLANA", "SOLANA_DEVNET", "SOLANA_TESTNET"} {
+		u.Env["X402_RPC_"+cluster] = nowhere
+	}
 	r.Mint(t, u.Address, Funds)
 	return u
 }
