@@ -49,6 +49,7 @@ type solanaOptions struct {
 	Encoding            string `json:"encoding,omitempty"`
 	MinContextSlot      uint64 `json:"minContextSlot,omitempty"`
 	Before              string `json:"before,omitempty"`
+	SearchHistory       bool   `json:"searchTransactionHistory,omitempty"`
 	MaxVersion          int    `json:"maxSupportedTransactionVersion,omitempty"`
 }
 

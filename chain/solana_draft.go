@@ -114,7 +114,7 @@ func (s *Solana) included(ctx context.Context, id solana.Signature) (bool, error
 			Err                *json.RawMessage
 		}
 	}
-	err := s.node.call(ctx, &reply, "getSignatureStatuses", []solana.Signature{id})
+	err := s.node.call(ctx, &reply, "getSignatureStatuses", []solana.Signature{id}, solanaOptions{SearchHistory: true})
 	switch status := reply.Value[0]; {
 	case err != nil || status.ConfirmationStatus != confirmed && status.ConfirmationStatus != finalized:
 		return false, err

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"math"
 	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -134,7 +136,7 @@ func TestSolanaSplitsAreShownAndRuled(t *testing.T) {
 	u.chain.WantBalance(u.mint, partner, 2500)
 
 	u.Must("policy", "deny", "--pay-to", partner)
-	u.Run("call", tap.URL, "exact", "--yes").Want(5).Says(partner)
+	u.Run("call", tap.URL, "exact", "--yes").Want(5).Says("denies")
 	tap.WantSignatures(t, 1)
 }
 
@@ -201,6 +203,7 @@ func TestSolanaRerunPaysAfreshOnceTheBlockhashIsDead(t *testing.T) {
 	tap.WantSignatures(t, 1)
 	tap.OnPaid(nil)
 	u.chain.Advance(200)
+	u.Must("reconcile")
 	u.Must(call...)
 	tap.WantSignatures(t, 2)
 	u.wantPaid(rig.Cent)
@@ -235,4 +238,41 @@ func TestSolanaVersion1AndSignIn(t *testing.T) {
 		t.Errorf("not signed in: %v", again)
 	}
 	u.wantPaid(2 * rig.Cent)
+}
+
+func TestSolanaWallet(t *testing.T) {
+	t.Parallel()
+	for symbol, mint := range map[string]string{"USDC": rig.SolanaUSDC, "PYUSD": rig.SolanaPYUSD} {
+		t.Run(symbol, func(t *testing.T) {
+			t.Parallel()
+			u, friend := newSolanaUser(t, mint), rig.NewSolanaAddress()
+			delete(u.Env, "X402_PRIVATE_KEY")
+			u.Env["X402_PASSPHRASE"] = "correct horse battery staple"
+			u.Must("wallet", "new", "--chain", "solana", "--store", "file")
+			u.Address = strings.TrimSpace(u.Must("wallet", "address", "--chain", "solana").Stdout)
+			u.Must("wallet", "fund", "--network", "solana-devnet").Says(u.Address)
+			u.chain.Mint(mint, u.Address, rig.Dollar)
+			u.Must("call", u.sell(t, nil).URL, "exact", "--yes")
+			balance := u.Must("wallet", "balance", "--network", "solana-devnet", "--asset", symbol, "--json")
+			wantFields(t, balance.Lines()[0], map[string]string{"address": u.Address, "amount": "0.99"})
+
+			const lamports = 10_000_000
+			send := []string{"wallet", "send", "0.25", friend, "--network", "solana-devnet", "--asset", symbol}
+			u.Run(send...).Want(5).Says("SOL")
+			u.chain.SetSOL(u.Address, lamports)
+			term := rig.NewTerminal(t)
+			sending := term.Start(u.Command(send...))
+			term.Expect(promptKeys)
+			shown, err := strconv.ParseFloat(strings.TrimSuffix(term.Expect(`[0-9.]+ SOL`), " SOL"), 64)
+			rig.Check(t, err)
+			term.Type("y")
+			sending.Wait().Want(0)
+			u.chain.WantBalance(mint, friend, 25*rig.Cent)
+			u.wantPaid(26 * rig.Cent)
+			if most, cost := math.Round(shown*1e9), float64(lamports-u.chain.SOL(u.Address)); cost > most || cost < 0.9*most {
+				t.Errorf("the fee and the rent came to %.0f lamports, and the prompt said at most %.0f", cost, most)
+			}
+			wantStates(t, u.User, map[string]int{"settled": 2})
+		})
+	}
 }
