@@ -9,8 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gagliardetto/solana-go"
-
 	"x402.example/x402/fault"
 	"x402.example/x402/protocol"
 )
@@ -84,14 +82,6 @@ func (n *Nodes) Included(ctx context.Context, network protocol.Network, id strin
 		return false, err
 	}
 	return chain.outcome(ctx, id)
-}
-
-func (s *Solana) outcome(ctx context.Context, id string) (bool, error) {
-	signature, err := solana.SignatureFromBase58(id)
-	if err != nil {
-		return false, err
-	}
-	return s.included(ctx, signature)
 }
 
 func (n *Nodes) url(network protocol.Network) string {

@@ -123,3 +123,11 @@ func (s *Solana) included(ctx context.Context, id solana.Signature) (bool, error
 	}
 	return true, nil
 }
+
+func (s *Solana) outcome(ctx context.Context, id string) (bool, error) {
+	signature, err := solana.SignatureFromBase58(id)
+	if err != nil {
+		return false, err
+	}
+	return s.included(ctx, signature)
+}
