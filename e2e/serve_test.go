@@ -189,6 +189,16 @@ func TestServeMetersForOurClient(t *testing.T) {
 	}
 }
 
+func TestServeSellsOnSolana(t *testing.T) {
+	t.Parallel()
+	s, u := newShop(t, "--price", "work=0.01"), newSolanaUser(t, rig.SolanaUSDC)
+	s.args = append(s.args, "--network", "solana-devnet", "--facilitator", u.chain.Facilitator, "--pay-to", u.payTo)
+	_, endpoint := s.open()
+	u.Must("call", endpoint, "work", "--yes").Says("the goods")
+	u.wantPaid(rig.Cent)
+	u.chain.WantBalance(u.mint, u.payTo, rig.Cent)
+}
+
 func TestSellersStoreOnPostgreSQL(t *testing.T) {
 	t.Parallel()
 	cmd := rig.Command("go", "test", "-C", rig.Path(".."), "-count=1", "-v", "-run=^TestPostgres$", "./paywall/sqlstore")
