@@ -9,6 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	_ "x402.example/x402/internal/seeded"
 	"x402.example/x402/internal/text"
 	"x402.example/x402/protocol"
 )

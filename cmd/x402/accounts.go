@@ -1,7 +1,6 @@
 package main
 
 import (
-	"os"
 	"strings"
 	"sync"
 
@@ -78,8 +77,8 @@ func (a *app) holder(family protocol.Family) (holder, error) {
 // findHolders takes --wallet; else X402_WALLET or X402_PRIVATE_KEY; else the wallets in use.
 // Whatever is wrong with one of these, the next never stands in: it would spend other money than was meant.
 func (a *app) findHolders(c *config.Config, p wallet.Passphrase) (holders, error) {
-	name, named := os.LookupEnv("X402_WALLET")
-	secret, keyed := os.LookupEnv(keyVariable)
+	name, named := config.LookupVar("X402_WALLET")
+	secret, keyed := config.LookupVar(keyVariable)
 	names := []string{strings.TrimSpace(name)}
 	switch {
 	case a.wallet != "":
@@ -179,7 +178,7 @@ func errSecretArgument() error {
 
 // passphrase is X402_PASSPHRASE or, only if that is not set at all, the prompt.
 func passphrase() wallet.Passphrase {
-	if given, set := os.LookupEnv("X402_PASSPHRASE"); set {
+	if given, set := config.LookupVar("X402_PASSPHRASE"); set {
 		return wallet.Passphrase{Given: strings.TrimRight(given, "\r\n")} // a line's end could never be typed at the prompt
 	}
 	return wallet.Passphrase{Ask: consent.Secret}

@@ -130,7 +130,7 @@ func (a *app) walletFlag(cmd *cobra.Command) {
 }
 
 // agentName is whose allowance is charged.
-func (a *app) agentName() string { return cmp.Or(a.agent, strings.TrimSpace(os.Getenv("X402_AGENT"))) }
+func (a *app) agentName() string { return cmp.Or(a.agent, strings.TrimSpace(config.Var("X402_AGENT"))) }
 
 // serverName is the saved name of an endpoint, or else the endpoint itself.
 func (a *app) serverName(endpoint protocol.Endpoint) string {

@@ -6,11 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"x402.example/x402/consent"
 	"x402.example/x402/fault"
@@ -159,9 +157,9 @@ func (a *app) resultPrinter(path string) (output.Printer, error) {
 
 // attend shows a call's progress and questions on the terminal, until finish is called.
 func (a *app) attend(call *mcpcall.Call, purchase *pay.Purchase) (finish func()) {
-	progress := &interact.Progress{Terminal: a.stderr}
-	if columns, _, err := term.GetSize(int(a.stderr.Fd())); err == nil && os.Getenv("TERM") != "dumb" && understandsColour(a.stderr) {
-		progress.Columns, call.Progress = columns, progress.Show
+	progress := a.progress()
+	if progress.Columns > 0 {
+		call.Progress = progress.Show
 	}
 	call.Elicit = func(ctx context.Context, params json.RawMessage) (json.RawMessage, error) {
 		defer progress.Pause()()

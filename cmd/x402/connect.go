@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
@@ -65,7 +64,7 @@ func (a *app) identity() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	who := fmt.Appendf(nil, "%q %v", []string{a.agentName(), a.wallet, os.Getenv("X402_WALLET"), os.Getenv("X402_PRIVATE_KEY")}, c.DefaultWallets)
+	who := fmt.Appendf(nil, "%q %v", []string{a.agentName(), a.wallet, config.Var("X402_WALLET"), config.Var("X402_PRIVATE_KEY")}, c.DefaultWallets)
 	return fmt.Sprintf("%x", sha256.Sum256(who)), nil
 }
 

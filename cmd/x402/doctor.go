@@ -123,7 +123,7 @@ func (d *doctor) checkKeys(ctx context.Context, c *config.Config) {
 		record := c.Wallets[name]
 		// Other wallets may have other passphrases.
 		checking := v
-		if name != cmp.Or(d.wallet, os.Getenv("X402_WALLET"), c.DefaultWallets[record.Address.Family()]) {
+		if name != cmp.Or(d.wallet, config.Var("X402_WALLET"), c.DefaultWallets[record.Address.Family()]) {
 			checking.Passphrase.Given = ""
 		}
 		if err := checking.Check(ctx, record); err != nil {

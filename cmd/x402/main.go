@@ -10,11 +10,13 @@ import (
 	"syscall"
 
 	"x402.example/x402/fault"
+	"x402.example/x402/internal/config"
 )
 
 func main() { os.Exit(run(os.Args[1:])) }
 
 func run(args []string) int {
+	config.Seal()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 

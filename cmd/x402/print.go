@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -103,17 +104,22 @@ func printList[T any](a *app, items []T, none, header string, cells func(T) []st
 
 // printTable lines up rows of cells, with any control characters spelled out.
 func (a *app) printTable(rows [][]string) error {
-	buffer := bufio.NewWriter(a.stdout)
-	table := tabwriter.NewWriter(buffer, 0, 0, 2, ' ', 0)
+	var padded, out bytes.Buffer
+	table := tabwriter.NewWriter(&padded, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
 			cells[i] = text.Line(cell)
 		}
-		_, _ = fmt.Fprintln(table, strings.TrimRight(strings.Join(cells, "\t"), "\t")) // the buffer keeps any error for its Flush
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
-	_ = table.Flush()
-	return buffer.Flush()
+	table.Flush()
+	for line := range bytes.Lines(padded.Bytes()) {
+		out.Write(bytes.TrimRight(line, " \n"))
+		out.WriteByte('\n')
+	}
+	_, err := out.WriteTo(a.stdout)
+	return err
 }
 
 // clock is a time as listings show it, in the local zone.

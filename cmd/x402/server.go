@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -150,7 +149,7 @@ func newServerUse(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if os.Getenv("X402_SERVER") != "" {
+			if config.Var("X402_SERVER") != "" {
 				a.warn("X402_SERVER is set, and comes first")
 			}
 			return a.changedServer(entry, "Commands that name no server now use %s.", name)

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -68,7 +67,7 @@ A client secret, if the server gave you one, is read from X402_CLIENT_SECRET.`,
 		ValidArgsFunction: a.completeSavedServer,
 		RunE: func(cmd *cobra.Command, words []string) error {
 			if login.ClientID != "" {
-				login.ClientSecret = os.Getenv("X402_CLIENT_SECRET")
+				login.ClientSecret = config.Var("X402_CLIENT_SECRET")
 			}
 			login.Visit = func(page string) {
 				a.note("To log in, open this page in a browser:\n\n  %s\n", page)

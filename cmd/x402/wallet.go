@@ -2,7 +2,6 @@ package main
 
 import (
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
@@ -170,7 +169,7 @@ func chainFamily(target *protocol.Family) pflag.Value {
 // noteOverride says so if the wallet in use is not the one that would pay.
 func (a *app) noteOverride() {
 	for _, variable := range []string{keyVariable, "X402_WALLET"} {
-		if _, set := os.LookupEnv(variable); set {
+		if _, set := config.LookupVar(variable); set {
 			a.note("%s is set, so it decides who pays in this shell.", variable)
 		}
 	}

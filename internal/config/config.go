@@ -94,7 +94,7 @@ type Home string
 
 // FindHome reads X402_HOME, and defaults to x402 in the user's config folder. It creates nothing.
 func FindHome() (Home, error) {
-	dir, base := os.Getenv("X402_HOME"), ""
+	dir, base := Var("X402_HOME"), ""
 	var err error
 	if dir == "" {
 		dir = "x402"
@@ -117,7 +117,7 @@ func (h Home) Path(name string) string { return filepath.Join(string(h), name) }
 
 // Ledger says where the ledger is. An X402_LEDGER that is set never falls back to the local file, whose limits are other ones.
 func (h Home) Ledger() (string, error) {
-	source, set := os.LookupEnv("X402_LEDGER")
+	source, set := LookupVar("X402_LEDGER")
 	if source = strings.TrimSpace(source); set && !sqldb.IsPostgres(source) {
 		problem := "is not a postgres:// URL"
 		if source == "" {
@@ -135,7 +135,7 @@ func (c *Config) Nodes() (map[protocol.Network]string, error) {
 	for network, url := range c.RPC {
 		settings = append(settings, setting{"the config's rpc entry " + network, network, url})
 	}
-	for _, variable := range os.Environ() {
+	for _, variable := range sealed {
 		name, url, _ := strings.Cut(variable, "=")
 		if network, ok := strings.CutPrefix(name, "X402_RPC_"); ok {
 			settings = append(settings, setting{name, network, url})

@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"os"
-	"slices"
 	"strings"
 
 	"x402.example/x402/fault"
@@ -12,8 +11,36 @@ import (
 // private reports whether a variable is one of ours, which no server or child may see.
 func private(variable string) bool { return strings.HasPrefix(strings.ToUpper(variable), "X402_") }
 
-// ChildEnv is this process's environment without any X402_ variable.
-func ChildEnv() []string { return slices.DeleteFunc(os.Environ(), private) }
+// sealed holds our variables once they have left the environment.
+var sealed []string
+
+// Seal moves every X402_ variable out of the environment, so that no child inherits
+// one, not even a child that a library starts. Call it first; Var still reads them.
+func Seal() {
+	for _, entry := range os.Environ() {
+		if name, _, _ := strings.Cut(entry, "="); private(name) {
+			sealed = append(sealed, entry)
+			_ = os.Unsetenv(name) // it fails only for a malformed name
+		}
+	}
+	shield()
+}
+
+// LookupVar reads one of the X402_ variables that Seal found.
+func LookupVar(name string) (value string, set bool) {
+	for _, entry := range sealed {
+		if value, found := strings.CutPrefix(entry, name+"="); found {
+			return value, true
+		}
+	}
+	return "", false
+}
+
+// Var is LookupVar for a variable where empty and unset mean the same.
+func Var(name string) string {
+	value, _ := LookupVar(name)
+	return value
+}
 
 // ErrUnset is the cause when Expand meets a variable that has no value.
 var ErrUnset = errors.New("not set")

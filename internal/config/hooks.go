@@ -54,7 +54,7 @@ func (c Command) hook(name string) pay.Hook {
 		}
 		var said head
 		cmd := exec.CommandContext(ctx, c[0], c[1:]...)
-		cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = ChildEnv(), bytes.NewReader(append(input, '\n')), &said, &said
+		cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(append(input, '\n')), &said, &said
 		cmd.WaitDelay = 200 * time.Millisecond // what it left in the background may hold its output open
 		prepare(cmd)
 		if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"maps"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -86,7 +85,7 @@ func (s Server) Locate() (protocol.Endpoint, *url.URL, error) {
 // Server finds a server by URL, by name, or as "demo". An empty reference means
 // X402_SERVER, else the default. A URL gets the Terms of a saved server at the same endpoint.
 func (c *Config) Server(reference string) (Server, error) {
-	reference = strings.TrimSpace(cmp.Or(reference, os.Getenv("X402_SERVER"), c.DefaultServer))
+	reference = strings.TrimSpace(cmp.Or(reference, Var("X402_SERVER"), c.DefaultServer))
 	if reference == Demo {
 		return Server{Name: Demo}, nil
 	}

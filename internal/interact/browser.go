@@ -5,8 +5,6 @@ import (
 	"os/exec"
 	"runtime"
 	"strings"
-
-	"x402.example/x402/internal/config"
 )
 
 // Browse opens an http or https URL in the person's browser, if it can. Callers show the URL too.
@@ -24,7 +22,6 @@ func Browse(page string) {
 		opener = []string{"xdg-open"}
 	}
 	cmd := exec.Command(opener[0], append(opener[1:], page)...)
-	cmd.Env = config.ChildEnv()
 	if cmd.Start() == nil {
 		go cmd.Wait() //nolint:errcheck // the URL is on the screen for when this fails
 	}

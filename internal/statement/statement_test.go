@@ -8,6 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	_ "x402.example/x402/internal/seeded"
 	"x402.example/x402/internal/statement"
 )
 

@@ -14,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"x402.example/x402/fault"
+	_ "x402.example/x402/internal/seeded"
 )
 
 const schema = `{"type":"object","properties":{

@@ -31,13 +31,21 @@ func (p Param) typed(text string) json.RawMessage {
 	case p.allows("null") && bare == "null":
 		return json.RawMessage(bare)
 	}
-	if n := number(bare); n != "" && (p.allows("integer") || p.allows("number")) {
+	if n := number(bare); n != "" && p.allows("number") {
+		return json.RawMessage(n)
+	} else if n != "" && p.allows("integer") {
+		if whole, fraction, _ := strings.Cut(n, "."); strings.Trim(fraction, "0") == "" && len(fraction) != 3 {
+			n = whole // 5.0 is an integer to a schema, but not to every server; 5.000 may mean thousands
+		} else if len(fraction) == 3 {
+			return quoted
+		}
 		return json.RawMessage(n)
 	}
 	if b := boolean(bare); b != "" && p.allows("boolean") {
 		return json.RawMessage(b)
 	}
-	if p.allows("array") && !strings.HasPrefix(bare, "[") {
+	// 1,2 could be two items or one number.
+	if p.allows("array") && !strings.HasPrefix(bare, "[") && (number(bare) == "" || !strings.Contains(bare, ",")) {
 		return p.list([]string{text})
 	}
 	return quoted
@@ -61,8 +69,12 @@ func isJSON(s string, kind jsontext.Kind) bool {
 	return v.Kind() == kind && v.IsValid()
 }
 
-// number respells a decimal as people write it (+5, 007, .5) as JSON, digit for digit, or gives "".
+// number respells a decimal as people write it (+5, 007, .5, 0,5) as JSON, digit for digit, or
+// gives "". A comma that could mark thousands, as in 1,000, is not guessed at.
 func number(s string) string {
+	if whole, fraction, _ := strings.Cut(s, ","); len(fraction) != 3 || strings.Trim(whole, "+-0") == "" {
+		s = strings.Replace(s, ",", ".", 1)
+	}
 	sign := ""
 	if digits, negative := strings.CutPrefix(s, "-"); negative {
 		sign, s = "-", digits

@@ -60,11 +60,11 @@ func NewReader(input io.Reader, schema *args.Schema, columns map[string]string) 
 	case strings.ContainsRune(start, 0):
 		return nil, fault.Usage.New("the input is not UTF-8 text, and has no byte-order mark to say what it is").WithHint("Save it as UTF-8.")
 	}
-	t, isJSON, err := findTable(r.lines, schema, columns)
-	if t != nil {
-		r.next, r.Ignored = t.row, t.ignored()
-	} else if !isJSON {
+	t, err := findTable(r.lines, schema, columns)
+	if err != nil {
 		return nil, err
+	} else if t != nil {
+		r.next, r.Ignored = t.row, t.ignored()
 	}
 	return r, nil
 }

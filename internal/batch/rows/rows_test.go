@@ -15,6 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"x402.example/x402/internal/batch/rows"
+	_ "x402.example/x402/internal/seeded"
 	"x402.example/x402/mcpcall/args"
 )
 

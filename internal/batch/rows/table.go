@@ -32,8 +32,8 @@ type table struct {
 }
 
 // findTable takes for the header the first line that names the tool's arguments, with whichever
-// delimiter makes it name the most. If it meets a JSON object first, it puts every line back.
-func findTable(ls *lines, schema *args.Schema, mapped map[string]string) (_ *table, isJSON bool, err error) {
+// delimiter makes it name the most. If it meets a JSON object first, it puts every line back and returns nil.
+func findTable(ls *lines, schema *args.Schema, mapped map[string]string) (*table, error) {
 	var above []line
 	var closest *table
 	for range headerWithin {
@@ -43,27 +43,27 @@ func findTable(ls *lines, schema *args.Schema, mapped map[string]string) (_ *tab
 		}
 		if above = append(above, first); strings.HasPrefix(first.text, "{") && json.Valid([]byte(first.text)) {
 			ls.unread(above...)
-			return nil, true, nil
+			return nil, nil
 		}
 		t, span := bestReading(ls, first, schema, mapped)
 		if len(t.columns) > 0 && t.missing(mapped) == "" {
 			for range span - 1 {
 				ls.next()
 			}
-			return t, false, t.ambiguity(mapped)
+			return t, t.ambiguity(mapped)
 		}
 		if closest == nil || t.better(closest) {
 			closest = t
 		}
 	}
 	if err := ls.err(); err != nil {
-		return nil, false, err
+		return nil, err
 	}
 	problem := "no column is named after an argument of the tool"
 	if missing := closest.missing(mapped); missing != "" {
 		problem = fmt.Sprintf("there is no column %q", missing)
 	}
-	return nil, false, fault.Usage.New("%s; the line most like a header has %.200q", problem, strings.Join(closest.header, " | ")).
+	return nil, fault.Usage.New("%s; the line most like a header has %.200q", problem, strings.Join(closest.header, " | ")).
 		WithHint("Name the columns in a header row, or say which is which with --map ARGUMENT=COLUMN.")
 }
 
