@@ -113,17 +113,26 @@ func (db *DB) Close() error {
 		db.slots <- struct{}{}
 		defer func() { <-db.slots }()
 	}
+	err := db.Resign()
 	db.mu.Lock()
 	defer db.mu.Unlock()
 	for _, c := range db.idle {
 		c.close()
 	}
-	var err error
-	if db.leave != nil {
-		err = db.leave()
-	}
-	db.idle, db.leave = nil, nil
+	db.idle = nil
 	return errors.Join(err, db.pool.Close())
+}
+
+// Resign ends the life of the id that Tx.Self has given so far. It needs no write, so it works on a full disk.
+func (db *DB) Resign() error {
+	db.mu.Lock()
+	leave := db.leave
+	db.self, db.leave = 0, nil
+	db.mu.Unlock()
+	if leave == nil {
+		return nil
+	}
+	return leave()
 }
 
 // Read runs fn on one consistent view of the database.
@@ -175,11 +184,7 @@ func (db *DB) commit(group []*write) {
 			return group[0].run(tx)
 		}
 		for _, w := range group {
-			tx.Exec(`SAVEPOINT member`)
-			if w.err = w.run(tx); w.err != nil {
-				tx.Exec(`ROLLBACK TO member`)
-			}
-			tx.Exec(`RELEASE member`)
+			w.err = tx.apart(w.run)
 		}
 		return nil
 	})

@@ -1,6 +1,7 @@
 package sqldb
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -55,11 +56,34 @@ func (db *DB) transact(write bool, fn func(*Tx) error) error {
 		if tx.conn != nil {
 			tx.conn.close()
 		}
-		return fault.Ledger.New("%s: %s", db.label, tx.err).WithHint("%s", db.engine.hint())
+		return db.failure(tx.err)
 	}
 	db.mu.Lock()
 	defer db.mu.Unlock()
 	db.idle = append(db.idle, tx.conn)
+	return err
+}
+
+func (db *DB) failure(cause error) error {
+	return fault.Ledger.New("%s: %s", db.label, cause).WithHint("%s", db.engine.hint())
+}
+
+// apart runs one member of a group, whose failure undoes only its own changes if the database allows.
+func (tx *Tx) apart(fn func(*Tx) error) error {
+	if tx.Exec(`SAVEPOINT member`); tx.err != nil {
+		return tx.err
+	}
+	err := fn(tx)
+	broken := tx.err
+	if broken != nil {
+		err, tx.err = tx.db.failure(broken), nil
+	}
+	if err != nil {
+		tx.Exec(`ROLLBACK TO member`)
+	}
+	if tx.Exec(`RELEASE member`); tx.err != nil {
+		tx.err = cmp.Or(broken, tx.err) // the first cause is the one worth telling
+	}
 	return err
 }
 
@@ -168,7 +192,7 @@ func (tx *Tx) Now() time.Time {
 	return tx.now
 }
 
-// Self returns a positive id that is Alive until this DB is closed or its process dies.
+// Self returns a positive id that is Alive until this DB resigns or is closed, or its process dies.
 func (tx *Tx) Self() int64 {
 	db := tx.db
 	db.mu.Lock()
