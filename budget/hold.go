@@ -52,7 +52,7 @@ func (t *Turn) Hold(ctx context.Context, h Hold, check func(View) error) (room R
 		if err := v.Fits(room, h.Quote.Price); err != nil {
 			return err
 		}
-		if v.contended(h) {
+		if t.contended(v, h) {
 			return ErrContended
 		}
 		for _, u := range room {
@@ -99,21 +99,29 @@ func newPayment(q protocol.Quote, now time.Time) Payment {
 	}
 }
 
-func (v View) contended(h Hold) bool {
+func (t *Turn) contended(v View, h Hold) bool {
 	if h.Exclusive == "" {
 		return false
 	}
-	for _, other := range v.payments(` WHERE claims <> '' AND claims = $1 AND (answered = 0 OR answered >= $2)`, h.Exclusive, millis(h.Signed.Add(-nodeLag))) {
+	for _, other := range v.payments(` WHERE claims <> '' AND claims = $1 AND state <> 'released' AND (answered = 0 OR answered >= $2)`, h.Exclusive, millis(h.Signed.Add(-nodeLag))) {
 		if other.answered != 0 && other.State == Settled && other.Transaction != "" {
 			return true
 		}
-		for _, p := range v.purchases(`payment = $1`, other.ID) {
-			if v.busy(p) {
+		for _, p := range v.purchasesOf(other) {
+			if p.key != t.key && v.busy(p) { // a purchase must not wait for itself
 				return true
 			}
 		}
 	}
 	return false
+}
+
+// purchasesOf finds the purchase whose latest payment is p, without a search through all those that have a name.
+func (v View) purchasesOf(p Payment) []purchase {
+	if p.Purchase != "" {
+		return v.purchases(`key = $1 AND payment = $2`, namedPrefix+p.Purchase, p.ID)
+	}
+	return v.purchases(`keep_until > $1 AND keep_until < $2 AND payment = $3`, millis(p.Time), int64(forever), p.ID)
 }
 
 // Resend returns the purchase's signature, to be sent again, if nothing is paused

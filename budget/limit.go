@@ -149,6 +149,9 @@ func (v View) Usage(limit Limit, test bool) Usage {
 	return Usage{limit, Taken{m.settled, m.held, max(0, limit.Amount-m.settled-m.held)}, m}
 }
 
+// Test reports whether it is the usage of test money.
+func (u Usage) Test() bool { return u.meter.test }
+
 // Room is the usage of every limit that binds a purchase.
 type Room []Usage
 

@@ -40,6 +40,9 @@ func (v View) meter(limit Limit, test bool) meter {
 	if start == m.since {
 		return m
 	}
+	if start-m.since > time.Duration(limit.Period).Milliseconds() {
+		m.since, m.held, m.settled, saved = forever, 0, 0, false // counting one period afresh is less work than catching up
+	}
 	held, settled := v.sum(m, min(start, m.since), max(start, m.since))
 	if start > m.since {
 		held, settled = -held, -settled

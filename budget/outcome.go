@@ -26,8 +26,7 @@ type Answer struct {
 // Record stores how the attempt ended, and ends the turn. Nothing that a server
 // says lowers what the payment counts for: a signature is cash until it expires.
 func (t *Turn) Record(ctx context.Context, a Answer) error {
-	defer t.stop()
-	return t.change(ctx, func(v View, p *Payment) (Event, error) {
+	return t.ended(t.change(ctx, func(v View, p *Payment) (Event, error) {
 		if a.Result != nil && !p.Delivered {
 			t.keep(v, p.ID, a.Result)
 		}
@@ -40,7 +39,7 @@ func (t *Turn) Record(ctx context.Context, a Answer) error {
 		}
 		v.prune()
 		return event, nil
-	})
+	}))
 }
 
 // Apply changes a copy of a payment as Record would.
@@ -78,14 +77,13 @@ func (t *Turn) Keep(ctx context.Context, result json.RawMessage) error {
 	if t.name == "" || result == nil {
 		return nil
 	}
-	defer t.stop()
-	return t.ledger.write(ctx, func(v View) error {
+	return t.ended(t.ledger.write(ctx, func(v View) error {
 		if t.stillOurs(v) == nil {
 			t.keep(v, t.key, result)
 			t.disown(v)
 		}
 		return nil
-	})
+	}))
 }
 
 func (t *Turn) keep(v View, id string, result []byte) {

@@ -203,7 +203,7 @@ func (t *Turn) owned() bool {
 	return t.renewal != nil
 }
 
-// renew keeps the lease alive until stop.
+// renew keeps the lease alive until the turn has ended.
 func (t *Turn) renew() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -213,7 +213,7 @@ func (t *Turn) renew() {
 	t.renewal = time.AfterFunc(lease/4, func() {
 		// If this fails the lease runs out, which stillOurs makes safe.
 		_ = t.ledger.write(context.Background(), func(v View) error {
-			v.tx.Exec(`UPDATE purchases SET lease = $1 WHERE key = $2 AND turn = $3`, millis(v.Now().Add(lease)), t.key, t.token)
+			v.tx.Exec(`UPDATE purchases SET lease = $1, owner = $2 WHERE key = $3 AND turn = $4`, millis(v.Now().Add(lease)), v.tx.Self(), t.key, t.token)
 			return nil
 		})
 		t.mu.Lock()
@@ -224,16 +224,20 @@ func (t *Turn) renew() {
 	})
 }
 
-// stop ends the renewals, and reports whether the turn was the owner.
-func (t *Turn) stop() bool {
+// ended stops the renewals after the write that gives the turn up, and passes its error on.
+// If that write failed, the purchase would look busy, and a retry would pass for an overlapping
+// call and pay again. So the process gives up all its turns; a renewal takes the others back.
+func (t *Turn) ended(err error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.renewal == nil {
-		return false
+		return err
 	}
 	t.renewal.Stop()
-	t.renewal = nil
-	return true
+	if t.renewal = nil; err != nil {
+		_ = t.ledger.db.Resign() // if this fails too, the lease runs out
+	}
+	return err
 }
 
 func (t *Turn) disown(v View) {
@@ -242,11 +246,10 @@ func (t *Turn) disown(v View) {
 
 // End gives the turn up, if recording an outcome has not done so already.
 func (t *Turn) End() {
-	if t.stop() {
-		// If this fails the lease runs out.
-		_ = t.ledger.write(context.Background(), func(v View) error {
+	if t.owned() {
+		_ = t.ended(t.ledger.write(context.Background(), func(v View) error {
 			t.disown(v)
 			return nil
-		})
+		}))
 	}
 }
