@@ -3,7 +3,6 @@ package pay
 import (
 	"context"
 	"errors"
-	"time"
 
 	"x402.example/x402/budget"
 	"x402.example/x402/consent"
@@ -45,12 +44,12 @@ func (b *buying) ask(ctx context.Context, verdict policy.Verdict, request consen
 		return err
 	case err != nil:
 		return fault.Declined.New("consent was refused: %w", err)
-	case answer == consent.Once:
+	case answer != consent.Once && answer != consent.ForAnHour && answer != consent.Always:
+		return fault.Declined.New("declined: nothing was paid")
+	case request.Quote == nil:
 		return nil
-	case answer == consent.ForAnHour || answer == consent.Always:
-		return b.stand(ctx, request, answer)
 	}
-	return fault.Declined.New("declined: nothing was paid")
+	return Stand(ctx, b.payer.Ledger, *b.out.Quote, answer)
 }
 
 func (b *buying) last(ctx context.Context) (last *budget.Payment, err error) {
@@ -61,26 +60,6 @@ func (b *buying) last(ctx context.Context) (last *budget.Payment, err error) {
 		return nil
 	})
 	return last, err
-}
-
-func (b *buying) stand(ctx context.Context, request consent.Request, answer consent.Answer) error {
-	if request.Quote == nil {
-		return nil
-	}
-	now, err := b.payer.Ledger.Now(ctx)
-	if err != nil {
-		return err
-	}
-	for _, payee := range b.out.Quote.Payees() {
-		rule := policy.Rule{Effect: policy.Allow, Conditions: policy.Exactly(*b.out.Quote, payee, now)}
-		if answer == consent.ForAnHour {
-			rule.Expires = now.Add(time.Hour)
-		}
-		if _, err := AddRule(ctx, b.payer.Ledger, rule); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (b *buying) nobody(request consent.Request, why string) error {

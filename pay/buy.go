@@ -25,6 +25,9 @@ type buying struct {
 	request budget.Request
 	turn    *budget.Turn
 	out     Outcome
+	// checked are the limits whose holds the chain has been asked about, and patience is when it is asked no more.
+	checked  []tally
+	patience time.Time
 }
 
 // Buy makes a request, and pays for it if the server asks and the owner allows.
@@ -52,7 +55,10 @@ func (p *Payer) Buy(ctx context.Context, purchase Purchase, send Transport) (Out
 // checks, asks, signs and records as Buy does, and returns the encoded
 // protocol.Payment, which stays held until the chain says otherwise.
 func (p *Payer) Authorize(ctx context.Context, purchase Purchase, challenge *protocol.Challenge) (json.RawMessage, Outcome, error) {
-	if purchase.ID != "" || purchase.DryRun {
+	switch {
+	case p.Ledger == nil || challenge == nil:
+		return nil, Outcome{}, fault.Usage.New("a payment needs a ledger and a challenge")
+	case purchase.ID != "" || purchase.DryRun:
 		return nil, Outcome{}, fault.Usage.New("a payment that the caller sends itself can have no id and no dry run")
 	}
 	purchase.SignIn = nil

@@ -49,7 +49,8 @@ func (b *buying) choose(ctx context.Context) error {
 		return err
 	}
 	all, err := b.weigh(ctx)
-	if err == nil && !slices.ContainsFunc(all, func(c *candidate) bool { return c.refusal == nil }) && b.makeRoom(ctx, all.closest()) {
+	for err == nil && !slices.ContainsFunc(all, func(c *candidate) bool { return c.refusal == nil }) &&
+		slices.ContainsFunc(all, func(c *candidate) bool { return b.makeRoom(ctx, c.refusal) }) {
 		all, err = b.weigh(ctx)
 	}
 	if err != nil {
@@ -158,9 +159,6 @@ func (b *buying) findPayer(c *candidate) error {
 
 // closest is the refusal of the offer that came nearest to being paid.
 func (all candidates) closest() error {
-	if len(all) == 0 {
-		return nil
-	}
 	return slices.MaxFunc(all, func(a, b *candidate) int {
 		return cmp.Or(cmp.Compare(a.passed, b.passed), cmp.Compare(b.Price, a.Price))
 	}).refusal

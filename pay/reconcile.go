@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -98,14 +99,27 @@ func resolution(id string, f scheme.Finding) (budget.Resolution, bool) {
 	return r, r.State != ""
 }
 
-// makeRoom asks the chain about what takes room under a limit that has refused
-// a payment, and reports whether the payment is worth checking again.
+// tally is a limit, in one kind of money.
+type tally struct {
+	budget.Limit
+	test bool
+}
+
+// makeRoom asks the chain about what takes room under a limit that has refused a payment, and
+// reports whether the payment is worth checking again. Another limit may then refuse it: each is asked about once.
 func (b *buying) makeRoom(ctx context.Context, refusal error) bool {
 	exceeded, ok := errors.AsType[*budget.Exceeded](refusal)
 	if !ok || exceeded.Price > exceeded.Amount {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, chainWait)
+	refuser := tally{exceeded.Limit, exceeded.Test()}
+	if slices.Contains(b.checked, refuser) {
+		return false
+	}
+	if b.checked = append(b.checked, refuser); len(b.checked) == 1 {
+		b.patience = time.Now().Add(chainWait)
+	}
+	ctx, cancel := context.WithDeadline(ctx, b.patience)
 	defer cancel()
 	b.payer.checking.Lock()
 	defer b.payer.checking.Unlock()

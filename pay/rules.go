@@ -3,8 +3,10 @@ package pay
 import (
 	"context"
 	"encoding/json"
+	"time"
 
 	"x402.example/x402/budget"
+	"x402.example/x402/consent"
 	"x402.example/x402/fault"
 	"x402.example/x402/policy"
 	"x402.example/x402/protocol"
@@ -25,6 +27,27 @@ func AddRule(ctx context.Context, ledger *budget.Ledger, rule policy.Rule) (int6
 		stored.Scope, stored.Payee = rule.Scope, rule.PayTo
 	}
 	return ledger.AddRule(ctx, stored)
+}
+
+// Stand stores the standing consent that an answer gives, if any: rules that allow this very purchase, up to its price.
+func Stand(ctx context.Context, ledger *budget.Ledger, quote protocol.Quote, answer consent.Answer) error {
+	if answer != consent.ForAnHour && answer != consent.Always {
+		return nil
+	}
+	now, err := ledger.Now(ctx)
+	if err != nil {
+		return err
+	}
+	for _, payee := range quote.Payees() {
+		rule := policy.Rule{Effect: policy.Allow, Conditions: policy.Exactly(quote, payee, now)}
+		if answer == consent.ForAnHour {
+			rule.Expires = now.Add(time.Hour)
+		}
+		if _, err := AddRule(ctx, ledger, rule); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Rules lists a ledger's rules, expired ones too.

@@ -52,7 +52,8 @@ func (b *buying) authorize(ctx context.Context) (paid, error) {
 	if err != nil {
 		return paid{}, err
 	}
-	for madeRoom := false; ; {
+	b.checked = nil // consent may have taken minutes, so the chain may have news
+	for {
 		attempt, err := b.signAndHold(ctx, quote, signer, asked)
 		switch {
 		// In both cases the signature never left this function, so another may take its place.
@@ -62,8 +63,7 @@ func (b *buying) authorize(ctx context.Context) (paid, error) {
 				return paid{}, ctx.Err()
 			case <-time.After(200 * time.Millisecond):
 			}
-		case !madeRoom && b.makeRoom(ctx, err):
-			madeRoom = true
+		case b.makeRoom(ctx, err):
 		default:
 			attempt.Proof = proof
 			return attempt, err

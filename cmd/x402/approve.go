@@ -16,7 +16,6 @@ import (
 	"x402.example/x402/internal/proxy"
 	"x402.example/x402/internal/text"
 	"x402.example/x402/pay"
-	"x402.example/x402/policy"
 	"x402.example/x402/protocol"
 )
 
@@ -137,7 +136,7 @@ func record(ctx context.Context, ledger *budget.Ledger, q queued, answer consent
 	case consent.Once:
 		return budget.Approved, ledger.Decide(ctx, q.ID, budget.Approved)
 	case consent.ForAnHour, consent.Always:
-		if err := stand(ctx, ledger, *q.request.Quote, answer); err != nil {
+		if err := pay.Stand(ctx, ledger, *q.request.Quote, answer); err != nil {
 			return "", err
 		}
 		// The rule covers the call, and must not leave a spare approval behind when it is removed.
@@ -145,23 +144,6 @@ func record(ctx context.Context, ledger *budget.Ledger, q queued, answer consent
 	default:
 		return budget.Denied, ledger.Decide(ctx, q.ID, budget.Denied)
 	}
-}
-
-func stand(ctx context.Context, ledger *budget.Ledger, quote protocol.Quote, answer consent.Answer) error {
-	now, err := ledger.Now(ctx)
-	if err != nil {
-		return err
-	}
-	for _, payee := range quote.Payees() {
-		rule := policy.Rule{Effect: policy.Allow, Conditions: policy.Exactly(quote, payee, now)}
-		if answer == consent.ForAnHour {
-			rule.Expires = now.Add(time.Hour)
-		}
-		if _, err := pay.AddRule(ctx, ledger, rule); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (a *app) printAnswered(q queued) error {
