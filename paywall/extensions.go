@@ -56,13 +56,13 @@ func checkBuilderCodes(info gjson.Result) error {
 }
 
 // checkEcho reads a payment's extensions. It gives the payment's id, if any, or the reason to refuse it.
-// As with the official servers, an extension may be left out whole, but not in part.
+// What the listing advertises must come back; the gas permit and sign-in are ours, and may be left out whole.
 func (t *Tool) checkEcho(echoed gjson.Result) (id, refusal string) {
 	if echoed.Type != gjson.Null && !echoed.IsObject() {
 		return "", ReasonInvalidPayload
 	}
 	for key, value := range echoed.ForEach {
-		info, advertised := value.Get("info"), t.extensions.Info(key.Str)
+		info := value.Get("info")
 		switch key.Str {
 		case protocol.ExtBuilderCode:
 			if checkBuilderCodes(info) != nil {
@@ -74,18 +74,27 @@ func (t *Tool) checkEcho(echoed gjson.Result) (id, refusal string) {
 				return "", ReasonInvalidPayload
 			}
 		}
-		if !echoes(key.Str, advertised, info) {
+		if !echoes(key.Str, gjson.ParseBytes(t.extensions[key.Str]), value) {
 			return "", ReasonEchoMismatch
 		}
 	}
 	if id == "" && t.extensions.Info(protocol.ExtPaymentID).Get("required").Bool() {
 		return "", ReasonIDRequired
 	}
+	for key := range t.listing.Extensions {
+		if !echoed.Get(gjson.Escape(key)).IsObject() {
+			return "", ReasonEchoMismatch
+		}
+	}
 	return id, ""
 }
 
-// echoes reports whether every advertised field came back. Only the list of service codes may have grown.
+// echoes reports whether every advertised field came back, but for the schema
+// beside an info. Only the list of service codes may have grown.
 func echoes(extension string, advertised, echoed gjson.Result) bool {
+	if info := advertised.Get("info"); info.Exists() {
+		advertised, echoed = info, echoed.Get("info")
+	}
 	if extension != protocol.ExtBuilderCode {
 		return !advertised.Exists() || contains(echoed, advertised)
 	}

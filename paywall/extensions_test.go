@@ -21,10 +21,14 @@ func TestExtensionEcho(t *testing.T) {
 	s := newShop(t, paywall.Config{}, paywall.Listing{Extensions: protocol.Extensions{
 		"terms":                 []byte(`{"info":{"a":{"b":[1,2]}}}`),
 		protocol.ExtBuilderCode: []byte(`{"info":{"a":"my_app","s":["ours"]}}`),
+		"bare":                  []byte(`{"a":1}`),
+		"with.dot":              []byte(`{"info":{}}`),
 	}})
 	for _, c := range []struct{ path, value, reason string }{
 		{"terms.info.a.c", `1`, ""},
-		{"terms", ``, ""},
+		{"terms", ``, "extension_echo_mismatch"},
+		{"builder-code", ``, "extension_echo_mismatch"},
+		{"bare.a", `2`, "extension_echo_mismatch"},
 		{"terms.info.a.b", `[1]`, "extension_echo_mismatch"},
 		{"terms.info", ``, "extension_echo_mismatch"},
 		{"builder-code.info.s", `["theirs","ours"]`, ""},
