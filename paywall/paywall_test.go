@@ -254,3 +254,14 @@ func TestAdvertise(t *testing.T) {
 		t.Error(entry)
 	}
 }
+
+func TestAnUnexplainedFailureAsksForNoSecondPayment(t *testing.T) {
+	s := plainShop(t)
+	payment := s.sign()
+	s.script(inTurn(&protocol.Receipt{ErrorReason: "unexpected_settle_error"}))
+	if result := s.pay(payment); !result.Get("isError").Bool() || strings.Contains(result.Raw, "accepts") {
+		t.Error(result)
+	}
+	s.wantChallenge(s.pay(payment), "payment_already_used")
+	s.want(1, "exact 10000")
+}

@@ -33,9 +33,10 @@ func (w *Wall) settle(ctx context.Context, request facilitator.Request) *protoco
 }
 
 // inDoubt reports whether a settlement that did not succeed may yet. Facilitators
-// name their failures as they please, so any that got as far as a transaction is.
+// name their failures as they please, so any that got as far as a transaction is,
+// and so is the specification's code for one that they did not expect, such as a time-out.
 func inDoubt(receipt *protocol.Receipt) bool {
-	return receipt.ErrorReason == protocol.ReasonPending || receipt.Transaction != ""
+	return receipt.ErrorReason == protocol.ReasonPending || receipt.ErrorReason == "unexpected_settle_error" || receipt.Transaction != ""
 }
 
 // withhold answers in place of the content. The claim is freed only if the payment is surely unspent.
