@@ -10,7 +10,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -175,7 +174,7 @@ func (s *shop) sign() string {
 
 func (s *shop) signFor(challenge gjson.Result) string {
 	s.Helper()
-	return paywalltest.Pay(s.T, []byte(challenge.Raw), time.Minute)
+	return paywalltest.Pay(s.T, []byte(challenge.Raw), paywall.DefaultTimeout)
 }
 
 func (s *shop) pay(payment string) gjson.Result {

@@ -14,6 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"x402.example/x402/paywall"
+	"x402.example/x402/paywall/paywalltest"
 	"x402.example/x402/paywall/sqlstore"
 	"x402.example/x402/protocol"
 	"x402.example/x402/wallet"
@@ -289,4 +290,11 @@ func TestADebtIsTriedAgain(t *testing.T) {
 		time.Sleep(50 * time.Millisecond)
 	}
 	s.want(1, "upto 7", "upto 7")
+}
+
+func TestAPaymentAboutToLapseGetsNoCredit(t *testing.T) {
+	s := newMeteredShop(t, paywall.UpTo, true)
+	s.script(inTurn(refused()))
+	s.wantChallenge(s.pay(paywalltest.Pay(t, s.tool.PaymentRequired(), 25*time.Second)), "settlement failed")
+	s.want(1, "upto 7")
 }

@@ -70,7 +70,7 @@ func (s *sale) transact(ctx context.Context, handler Handler) (json.RawMessage, 
 	amount, request := s.amount(), s.asSigned
 	if s.offer.metered() {
 		request.Requirements = s.offer.lowered(amount)
-		if s.owe(ctx, Debt{Request: request, Amount: amount.String(), Expires: s.Expires}) && s.offer.deferred {
+		if s.owe(ctx, Debt{Request: request, Amount: amount.String(), Expires: s.Expires}) && s.creditworthy() {
 			return s.deliverOnCredit(ctx, result, amount, &protocol.Receipt{}), nil
 		}
 	}
@@ -81,6 +81,12 @@ func (s *sale) transact(ctx context.Context, handler Handler) (json.RawMessage, 
 	s.debt.clear(ctx)
 	return s.deliver(ctx, result, amount, receipt, false), nil
 }
+
+// minCredit is how long a signature must still live for its charge to be settled later.
+const minCredit = 30 * time.Second
+
+// creditworthy is false for a payment that could lapse before it is settled: its payer chose how long it lives.
+func (s *sale) creditworthy() bool { return s.offer.deferred && time.Until(s.Expires) >= minCredit }
 
 func (s *sale) verify(ctx context.Context) (refusal string) {
 	s.asSigned = s.tool.request(&s.payment, s.payload)
