@@ -72,7 +72,9 @@ func (t *Tool) consult(ctx context.Context, params json.RawMessage) (priced *Too
 	if ruling.free || ruling.body != nil || reflect.DeepEqual(listing, t.listing) {
 		return t, ruling, nil
 	}
-	priced, err = t.wall.Tool(ctx, listing)
+	if priced, err = t.wall.Tool(ctx, listing); err == nil {
+		priced.alias, priced.repriced = t.alias, !reflect.DeepEqual(listing.Prices, t.listing.Prices)
+	}
 	return priced, ruling, err
 }
 

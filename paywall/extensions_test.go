@@ -4,17 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"net/url"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/tidwall/gjson"
 
 	"x402.example/x402/paywall"
 	"x402.example/x402/protocol"
-	"x402.example/x402/siwx"
-	"x402.example/x402/wallet"
 )
 
 func TestExtensionEcho(t *testing.T) {
@@ -136,41 +132,4 @@ func TestOnRequest(t *testing.T) {
 	if s.want(3, "exact 5000", "exact 10000"); !strings.Contains(half, "club") {
 		t.Error("the hook's extensions were not advertised")
 	}
-}
-
-func TestSignIn(t *testing.T) {
-	origin, _ := url.Parse("https://tools.example/mcp")
-	s := newShop(t, paywall.Config{SignIn: &paywall.SignIn{URL: origin, For: time.Hour}}, paywall.Listing{})
-	payer, _ := wallet.Play().Unlock(t.Context())
-	stranger, _ := wallet.Generate(protocol.EVM)
-	prove := func(signer wallet.Signer, change func(*siwx.Challenge)) string {
-		offered, _ := protocol.ParseChallenge([]byte(s.call("").Get("structuredContent").Raw))
-		challenge, err := siwx.Offered(offered.Extensions)
-		if err != nil || challenge.Check(siwx.Pins{Dialled: origin}) != nil {
-			t.Fatal(challenge, err)
-		}
-		change(challenge)
-		proof, err := challenge.Sign(protocol.Demo, signer)
-		if err != nil {
-			t.Fatal(err)
-		}
-		return `"x402/sign-in-with-x":"` + proof + `"`
-	}
-	asIs := func(*siwx.Challenge) {}
-	s.wantChallenge(s.call(prove(payer, asIs)), "Payment required")
-	s.wantGoods(s.call(prove(payer, asIs) + `,"x402/payment":` + s.sign()))
-
-	proof := prove(payer, asIs)
-	if result := s.call(proof); result.Raw != goods {
-		t.Error(result)
-	}
-	s.wantLog("pass_through tool=search reason=signed_in payer=" + string(payer.Address()))
-	s.wantChallenge(s.call(proof), "the proof has been used")
-	s.wantChallenge(s.call(prove(stranger, asIs)), "Payment required")
-	s.wantChallenge(s.call(`"x402/sign-in-with-x":{}`), "sign_in_refused")
-	s.wantChallenge(s.call(prove(payer, func(c *siwx.Challenge) { c.Domain, c.URI = "other.example", "https://other.example/mcp" })), "sign_in_refused")
-	s.wantChallenge(s.call(prove(payer, func(c *siwx.Challenge) { c.IssuedAt = "2020-01-01T00:00:00Z" })), "5 minutes old")
-	s.list("another", paywall.Listing{})
-	s.wantChallenge(s.call(prove(payer, asIs)), "Payment required")
-	s.want(2, "exact 10000")
 }

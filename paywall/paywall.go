@@ -51,6 +51,8 @@ type Wall struct {
 	config    Config
 	log       *slog.Logger
 	supported facilitator.Supported
+	// secret seals sign-in challenges.
+	secret []byte
 	// collector is nil unless the store is a Journal.
 	collector *collector
 }
@@ -74,6 +76,11 @@ func New(ctx context.Context, config Config) (*Wall, error) {
 	var err error
 	if w.supported, err = config.Facilitator.Supported(ctx); err != nil {
 		return nil, err
+	}
+	if config.SignIn != nil {
+		if w.secret, err = agreeSecret(ctx, config.Store); err != nil {
+			return nil, err
+		}
 	}
 	if journal, ok := config.Store.(Journal); ok {
 		w.collector = startCollector(w, journal)

@@ -84,6 +84,8 @@ func (w *Wall) compile(ctx context.Context, p Price) (*offer, error) {
 		return nil, fault.Usage.New("only a metered price can be deferred")
 	case p.Deferred && w.collector == nil:
 		return nil, fault.Usage.New("a deferred price needs a store that is a Journal, such as package sqlstore's")
+	case p.Deferred && !o.escrowed() && w.config.SignIn != nil:
+		return nil, fault.Usage.New("with sign-in, only a price in escrow can be deferred: a payer whose charge failed could still sign in")
 	case o.escrowed():
 		if err := w.addEscrowTerms(ctx, o); err != nil {
 			return nil, err

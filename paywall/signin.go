@@ -1,8 +1,10 @@
 package paywall
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"net/url"
 	"slices"
@@ -20,6 +22,22 @@ type SignIn struct {
 	For time.Duration
 }
 
+// Via gives the tool for a caller whose request names this host, since a wallet signs in only to
+// the host that it dialled. Any but another spelling of SignIn.URL's, such as localhost, is ignored.
+func (t *Tool) Via(host string) *Tool {
+	own := t.wall.config.SignIn
+	if own == nil {
+		return t
+	}
+	alias, via := *own.URL, *t
+	if alias.Host = host; protocol.URLEndpoint(&alias) == protocol.URLEndpoint(own.URL) {
+		via.alias = &alias
+	}
+	return &via
+}
+
+func (t *Tool) origin() *url.URL { return cmp.Or(t.alias, t.wall.config.SignIn.URL) }
+
 func (t *Tool) inviteSignIn(now time.Time) json.RawMessage {
 	var networks []protocol.Network
 	for _, o := range t.offers {
@@ -27,12 +45,19 @@ func (t *Tool) inviteSignIn(now time.Time) json.RawMessage {
 			networks = append(networks, o.Network)
 		}
 	}
-	return siwx.NewChallenge(t.wall.config.SignIn.URL, "Sign in to use what you have paid for.", networks, now).Extension()
+	challenge := siwx.NewChallenge(t.origin(), "Sign in to use what you have paid for.", networks, now)
+	challenge.Nonce += t.seal(challenge.Nonce, challenge.IssuedAt)
+	return challenge.Extension()
 }
 
 // accessKey has the network and payee in it, so that play money opens no door in a store that others share.
+// It has the price too if a hook chose that, so that a cheap call opens no door to a dear one.
 func (t *Tool) accessKey(o *offer, payer protocol.Address) Key {
-	return newKey("access", t.wall.config.SignIn.URL.String(), t.listing.Name, o.wire.Network, string(o.PayTo), string(payer))
+	price := ""
+	if t.repriced {
+		price = o.wire.Amount + string(o.wire.Asset)
+	}
+	return newKey("access", t.wall.config.SignIn.URL.String(), t.listing.Name, o.wire.Network, string(o.PayTo), price, string(payer))
 }
 
 // admit remembers a payer, from now.
@@ -48,7 +73,10 @@ func (t *Tool) admit(ctx context.Context, o *offer, payer protocol.Address) {
 func (t *Tool) signIn(ctx context.Context, encoded string, params json.RawMessage, handler Handler) (json.RawMessage, error) {
 	proof, err := siwx.Decode(encoded)
 	if err == nil {
-		err = proof.Verify(t.wall.config.SignIn.URL, time.Now())
+		err = proof.Verify(t.origin(), time.Now())
+	}
+	if err == nil && !t.issued(proof.Info) {
+		err = errors.New("the proof answers no challenge of this tool's")
 	}
 	if err != nil {
 		return t.reject(ctx, ReasonSignInRefused+": "+err.Error()), nil

@@ -18,7 +18,8 @@ func newKey(parts ...string) Key {
 }
 
 // Store remembers, each for a time, used payments, payment ids, sign-in nonces
-// and who has paid. Only what a facilitator or a signature vouches for is put in it.
+// and who has paid, and keeps the secret behind those nonces. A caller puts
+// nothing in it unless a facilitator or a signature vouches for that.
 type Store interface {
 	// Claim holds key, with a mark, until a time. Of any number of callers it is
 	// won by one; the others are given the winner's mark.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"net/url"
 	"slices"
 	"time"
 
@@ -33,6 +34,10 @@ type Tool struct {
 	resource   json.RawMessage
 	// unpaid is the answer to a call with no payment, if that is the same every time.
 	unpaid json.RawMessage
+	// alias is the spelling of SignIn.URL that this caller dialled, if it is another.
+	alias *url.URL
+	// repriced says that a hook chose the prices, for one call.
+	repriced bool
 }
 
 const paymentRequired = "Payment required"
