@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -20,6 +21,9 @@ import (
 )
 
 const payee protocol.Address = "0x209693Bc6afc0C5328bA36FaF03C514EF312287C"
+
+// validity is how long the tests' payments live.
+const validity = 3 * time.Minute
 
 var cent = paywall.Price{Amount: protocol.Cent, Network: protocol.Demo, PayTo: payee}
 
@@ -174,7 +178,7 @@ func (s *shop) sign() string {
 
 func (s *shop) signFor(challenge gjson.Result) string {
 	s.Helper()
-	return paywalltest.Pay(s.T, []byte(challenge.Raw), paywall.DefaultTimeout)
+	return paywalltest.Pay(s.T, []byte(challenge.Raw), validity)
 }
 
 func (s *shop) pay(payment string) gjson.Result {

@@ -145,7 +145,7 @@ func TestHangingUpDoesNotStopAPaidCall(t *testing.T) {
 	defer hangUp()
 	_, err := s.tool.Wrap(func(ctx context.Context, _ json.RawMessage) (json.RawMessage, error) {
 		hangUp()
-		if deadline, _ := ctx.Deadline(); time.Until(deadline) > time.Minute || deadline.IsZero() {
+		if deadline, _ := ctx.Deadline(); time.Until(deadline) > validity || deadline.IsZero() {
 			t.Errorf("the handler may outlive the payment: %v", deadline)
 		}
 		return []byte(goods), ctx.Err()
