@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/tidwall/gjson"
 
 	"x402.example/x402/budget"
@@ -141,11 +142,7 @@ func withLine(content json.RawMessage, line string) json.RawMessage {
 		}
 		items = append(items, raw)
 	}
-	return relay.Array(append(items, textItem(mark+" "+line)))
-}
-
-func textItem(text string) []byte {
-	return relay.Object{"type": relay.Encode("text"), "text": relay.Encode(text)}.JSON()
+	return relay.Array(append(items, relay.Encode(mcp.NewTextContent(mark+" "+line))))
 }
 
 // foreignMeta keeps of a server's _meta what is not about payment, so that every x402 entry in it is ours.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/tidwall/gjson"
 
 	"x402.example/x402/budget"
@@ -137,9 +138,9 @@ func form(request consent.Request) json.RawMessage {
 		fmt.Fprintf(&message, "\n%s: %s", line.Label, unmarked(line.Value))
 	}
 	approve := map[string]any{"type": "boolean", "title": "Approve", "description": request.Question(), "default": false}
-	return relay.Encode(map[string]any{
-		"message":         message.String(),
-		"requestedSchema": map[string]any{"type": "object", "properties": map[string]any{"approve": approve}, "required": []string{"approve"}},
+	return relay.Encode(mcp.ElicitationParams{
+		Message:         message.String(),
+		RequestedSchema: map[string]any{"type": "object", "properties": map[string]any{"approve": approve}, "required": []string{"approve"}},
 	})
 }
 

@@ -56,7 +56,7 @@ func New(config Config) *relay.Relay {
 		upstreams = append(upstreams, server.Upstream)
 	}
 	return relay.New(relay.Config{
-		Upstreams: upstreams, Handle: p.handle, Describe: p.describe, Tools: []relay.Tool{p.budgetTool()},
+		Upstreams: upstreams, Handle: p.handle, Describe: p.describe, ToolsChange: true, Tools: []relay.Tool{p.budgetTool()},
 		Info: &mcp.Implementation{Name: "x402", Version: config.Version}, Instructions: instructions, Log: config.Log,
 	})
 }
@@ -85,12 +85,25 @@ func (p *proxy) buy(ctx context.Context, server Server, call *relay.Call) (pay.O
 	if len(toolCall.Arguments) == 0 || string(toolCall.Arguments) == "null" {
 		toolCall.Arguments = json.RawMessage(`{}`)
 	}
-	if err := p.check(ctx, call.Upstream, toolCall); err != nil {
+	tool, err := p.check(ctx, call.Upstream, toolCall)
+	if err != nil {
 		return pay.Outcome{}, err
+	}
+	if !p.priced(server, tool) { // only a call can tell the price of a tool that advertises none
+		defer func() {
+			if p.priced(server, tool) {
+				call.ToolsChanged()
+			}
+		}()
 	}
 	purchase := server.Purchase
 	purchase.Consent = (&asker{ledger: p.Payer.Ledger, url: purchase.URL, elicit: call.Ask}).ask
 	return server.Conn.Buy(ctx, p.Payer, purchase, toolCall)
+}
+
+func (p *proxy) priced(server Server, tool mcpcall.Tool) bool {
+	price := server.Conn.Price(tool, p.Payer.Assets)
+	return price != nil && price.Amount != nil
 }
 
 type toolKey struct {
@@ -104,11 +117,11 @@ type compiled struct {
 }
 
 // check refuses arguments that the tool would, since some servers charge for those too.
-func (p *proxy) check(ctx context.Context, upstream int, call mcpcall.Call) error {
+func (p *proxy) check(ctx context.Context, upstream int, call mcpcall.Call) (mcpcall.Tool, error) {
 	server, key := p.Servers[upstream], toolKey{upstream, call.Name}
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(server.Purchase.Timeout, pay.DefaultTimeout))
 	defer cancel()
-	_, err := server.Conn.Tool(ctx, call.Name, func(tool mcpcall.Tool) error {
+	return server.Conn.Tool(ctx, call.Name, func(tool mcpcall.Tool) error {
 		kept, _ := p.schemas.Load(key)
 		schema, _ := kept.(*compiled)
 		if schema == nil || schema.source != string(tool.InputSchema) {
@@ -118,7 +131,6 @@ func (p *proxy) check(ctx context.Context, upstream int, call mcpcall.Call) erro
 		}
 		return schema.Validate(call.Arguments)
 	})
-	return err
 }
 
 // forwardUnpaid serves resources and prompts, which are never paid for.

@@ -24,6 +24,18 @@ func TestPricesAreListed(t *testing.T) {
 		"2.name", "x402_budget", "2.annotations.readOnlyHint", "true")
 }
 
+func TestAPriceThatIsLearntIsListed(t *testing.T) {
+	s := newShop(t, false)
+	s.Server = rt.Serve(t, `[{"name":"paid"}]`, s.serve)
+	c := s.start(yes)
+	rt.Want(t, c.Initialize(`{}`), "result.capabilities.tools.listChanged", "true")
+	rt.Want(t, c.Ask("tools/list", `{}`), "result.tools.0.description", "")
+	rt.Want(t, call(c, search), "method", "notifications/tools/list_changed")
+	rt.Want(t, c.Next(), cost+"amount", "0.01")
+	wantIn(t, c.Ask("tools/list", `{}`).Get("result.tools.0.description").Str, "$0.01 (last seen)")
+	rt.Want(t, call(c, search), cost+"amount", "0.01")
+}
+
 func TestResultSaysWhatItCost(t *testing.T) {
 	s := newShop(t, false)
 	c := s.start(yes)

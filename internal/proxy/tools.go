@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mark3labs/mcp-go/mcp"
+
 	"x402.example/x402/budget"
 	"x402.example/x402/internal/relay"
 	"x402.example/x402/mcpcall"
@@ -42,9 +44,9 @@ func (p *proxy) describe(upstream int, tool mcpcall.Tool) json.RawMessage {
 }
 
 func (p *proxy) budgetTool() relay.Tool {
-	return relay.Tool{Name: BudgetTool, Run: p.showBudget, Entry: json.RawMessage(`{"name":"` + BudgetTool + `","title":"Budget left",` +
-		`"description":"Tells how much you may still spend on paid tools. It is free, and changes nothing.",` +
-		`"inputSchema":{"type":"object","properties":{}},"annotations":{"readOnlyHint":true,"openWorldHint":false}}`)}
+	return relay.Tool{Run: p.showBudget, Tool: mcp.NewTool(BudgetTool, mcp.WithTitleAnnotation("Budget left"),
+		mcp.WithDescription("Tells how much you may still spend on paid tools. It is free, and changes nothing."),
+		mcp.WithReadOnlyHintAnnotation(true), mcp.WithDestructiveHintAnnotation(false), mcp.WithOpenWorldHintAnnotation(false))}
 }
 
 // allowance is what an agent may know of the budget: the limits that can bind it, and no other agent's.
@@ -79,7 +81,7 @@ func (p *proxy) showBudget(ctx context.Context) (json.RawMessage, error) {
 	if err != nil {
 		return p.answer(ctx, pay.Outcome{}, err)
 	}
-	return relay.Object{"content": relay.Array([][]byte{textItem(a.String())}), "structuredContent": relay.Encode(a)}.JSON(), nil
+	return json.Marshal(mcp.NewToolResultStructured(a, a.String()))
 }
 
 func (a allowance) String() string {

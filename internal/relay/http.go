@@ -3,60 +3,38 @@ package relay
 import (
 	"cmp"
 	"crypto/rand"
-	"errors"
-	"io"
-	"mime"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/tidwall/gjson"
-
-	"x402.example/x402/protocol"
 )
+
+// writeTime is how long a client has to take a message. One that stops reading would otherwise hold it for ever.
+const writeTime = 2 * time.Minute
 
 // ServeHTTP serves streamable HTTP. The caller checks Origin and Host.
 //
 // A session's id says all that is kept about it, so sessions take no memory and
 // survive a restart. Only a question ties a client to one process, until it is answered.
 func (r *Relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	body, ok := readBody(w, req)
+	in := &intake{held: &r.held}
+	defer in.release()
+	body, ok := in.read(w, req)
 	if !ok {
 		return
 	}
 	out := &response{w: w}
 	session := req.Header.Get(mcp.HeaderSessionID)
-	client := &peer{session: cmp.Or(session, rand.Text()), asks: sessionModes(session), header: req.Header, send: out.event}
+	client := &peer{session: cmp.Or(session, rand.Text()), asks: sessionModes(session), header: req.Header, host: req.Host, send: out.event}
 	await := r.accept(req.Context(), client, body)
 	if client.shook {
 		w.Header().Set(mcp.HeaderSessionID, newSession(client.asks))
 	}
 	out.finish(await(), mcp.IsModernProtocol(req.Header.Get(mcp.HeaderProtocolVersion)))
-}
-
-func readBody(w http.ResponseWriter, req *http.Request) ([]byte, bool) {
-	if req.Method != http.MethodPost {
-		w.Header().Set("Allow", http.MethodPost)
-		http.Error(w, "this is an MCP endpoint: POST a JSON-RPC message to it", http.StatusMethodNotAllowed)
-		return nil, false
-	}
-	if kind, _, _ := mime.ParseMediaType(req.Header.Get("Content-Type")); kind != "application/json" {
-		http.Error(w, "the Content-Type must be application/json", http.StatusUnsupportedMediaType)
-		return nil, false
-	}
-	if req.ContentLength > protocol.MaxMessageBytes {
-		writeJSON(w, http.StatusRequestEntityTooLarge, tooLarge())
-		return nil, false
-	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, req.Body, protocol.MaxMessageBytes))
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		writeJSON(w, http.StatusRequestEntityTooLarge, tooLarge())
-	} else if err != nil {
-		http.Error(w, "the request's body could not be read", http.StatusBadRequest)
-	}
-	return body, err == nil
 }
 
 // newSession marks a random id, which has no small letters, with what its client can be asked.
@@ -85,15 +63,11 @@ type response struct {
 func (r *response) event(message []byte) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.stream()
-	_, _ = r.w.Write(slices.Concat([]byte("event: message\ndata: "), message, []byte("\n\n")))
-	_ = http.NewResponseController(r.w).Flush()
-}
-
-func (r *response) stream() {
 	r.streaming = true
 	r.w.Header().Set("Content-Type", "text/event-stream")
 	r.w.Header().Set("Cache-Control", "no-cache")
+	write(r.w, slices.Concat([]byte("event: message\ndata: "), message, []byte("\n\n")))
+	_ = http.NewResponseController(r.w).Flush()
 }
 
 func (r *response) finish(reply []byte, modern bool) {
@@ -128,5 +102,10 @@ func status(reply []byte, modern bool) int {
 func writeJSON(w http.ResponseWriter, status int, message []byte) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_, _ = w.Write(message)
+	write(w, message)
+}
+
+func write(w http.ResponseWriter, data []byte) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTime))
+	_, _ = w.Write(data)
 }

@@ -24,9 +24,11 @@ type job struct {
 	progress  chan mcpcall.Progress
 	questions chan *question
 
-	done   chan struct{}
-	result json.RawMessage
-	err    error
+	// What follows done is the handler's until that is closed.
+	done         chan struct{}
+	result       json.RawMessage
+	err          error
+	toolsChanged bool
 }
 
 // run starts the handler, and attends to it.
@@ -55,12 +57,14 @@ func (r *Relay) newCall(j *job, to route) *Call {
 	if to.tool != "" {
 		params["name"] = Encode(to.tool)
 	}
-	call := &Call{Method: j.first.method, Upstream: to.upstream, Tool: to.tool, Params: params.JSON(), conn: r.config.Upstreams[to.upstream].Conn}
-	call.Ask = j.ask
+	call := &Call{
+		Method: j.first.method, Upstream: to.upstream, Tool: to.tool, Params: params.JSON(), Host: j.first.host, Ask: j.ask,
+		conn: r.config.Upstreams[to.upstream].Conn, job: j,
+	}
 	call.Events.Elicit = func(ctx context.Context, params json.RawMessage) (json.RawMessage, error) {
 		answer, err := j.ask(ctx, params)
 		if errors.Is(err, ErrCannotAsk) {
-			return json.RawMessage(`{"action":"decline"}`), nil
+			return json.Marshal(mcp.ElicitationResponse{Action: mcp.ElicitationResponseActionDecline})
 		}
 		return answer, err
 	}
@@ -103,14 +107,17 @@ func (r *Relay) attend(ctx context.Context, req *request, j *job) (json.RawMessa
 			for len(j.progress) > 0 {
 				req.report(<-j.progress)
 			}
+			if j.toolsChanged && req.shook && !req.modern {
+				req.send(envelope(Object{"method": Encode(mcp.MethodNotificationToolsListChanged)}))
+			}
 			return j.result, j.err
 		}
 	}
 }
 
 func (req *request) report(p mcpcall.Progress) {
-	params := Members(Encode(p))
-	if params["progressToken"] = req.meta["progressToken"]; params["progressToken"] != nil {
-		req.send(envelope(Object{"method": Encode("notifications/progress"), "params": params.JSON()}))
+	if token := req.meta["progressToken"]; token != nil {
+		params := mcp.ProgressNotificationParams{ProgressToken: token, Progress: p.Progress, Total: p.Total, Message: p.Message}
+		req.send(envelope(Object{"method": Encode(mcp.MethodNotificationProgress), "params": Encode(params)}))
 	}
 }

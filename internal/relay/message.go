@@ -31,8 +31,9 @@ type peer struct {
 	// asks is what the client declared in its handshake.
 	asks  modes
 	shook bool
-	// header is nil on stdio.
+	// header and host are empty on stdio.
 	header http.Header
+	host   string
 	// send writes a message ahead of the reply.
 	send func(message []byte)
 }
@@ -96,7 +97,7 @@ func (r *Relay) acceptOne(ctx context.Context, from *peer, message Object) pendi
 		}
 		return ready(nil)
 	case req.method != "" && req.id == nil:
-		if req.method == "notifications/cancelled" {
+		if req.method == mcp.MethodNotificationCancelled {
 			r.withdraw(requestKey{from.session, string(req.params["requestId"])})
 		}
 		return ready(nil)

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -8,7 +9,6 @@ import (
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
-	"github.com/tidwall/gjson"
 
 	"x402.example/x402/fault"
 )
@@ -20,9 +20,12 @@ const (
 	startLimit = 2 * time.Minute
 )
 
-// sessionMethods would change or reveal a session that all clients share, or need
-// notifications that belong to no request. They are not forwarded.
-var sessionMethods = []string{"tasks/", "subscriptions/", "logging/", "resources/subscribe", "resources/unsubscribe", "notifications/"}
+// forwarded are the methods that go upstream, besides those of tools. Others would change or reveal a
+// session that all clients share, or might be a spelling of tools/call that the handler does not know for one.
+var forwarded = []mcp.MCPMethod{
+	mcp.MethodResourcesList, mcp.MethodResourcesTemplatesList, mcp.MethodResourcesRead,
+	mcp.MethodPromptsList, mcp.MethodPromptsGet, mcp.MethodCompletionComplete,
+}
 
 func (r *Relay) answer(ctx context.Context, req *request) (json.RawMessage, error) {
 	if state := req.params.Text("requestState"); strings.HasPrefix(state, questionPrefix) {
@@ -30,61 +33,56 @@ func (r *Relay) answer(ctx context.Context, req *request) (json.RawMessage, erro
 	}
 	switch req.method {
 	case mcp.MethodPing:
-		return Object{}.JSON(), nil
-	case mcp.MethodInitialize, mcp.MethodServerDiscover:
-		return r.hello(ctx, req), nil
+		return json.Marshal(mcp.EmptyResult{})
+	case mcp.MethodInitialize:
+		own := r.introduce(ctx)
+		own.ProtocolVersion = mcp.NegotiateLegacyVersion(req.params.Text("protocolVersion"))
+		return json.Marshal(own)
+	case mcp.MethodServerDiscover:
+		return json.Marshal(r.discover(ctx))
 	case mcp.MethodToolsList:
 		return r.listTools(ctx)
 	case mcp.MethodToolsCall:
 		return r.callTool(ctx, req)
 	}
-	if r.several() || slices.ContainsFunc(sessionMethods, func(prefix string) bool { return strings.HasPrefix(string(req.method), prefix) }) {
+	if r.several() || !slices.Contains(forwarded, req.method) {
 		return nil, rpcError(mcp.METHOD_NOT_FOUND, "the method %.80q is not supported", req.method)
 	}
 	return r.run(ctx, req, route{})
 }
 
-// hello answers the handshake of either era.
-func (r *Relay) hello(ctx context.Context, req *request) json.RawMessage {
-	capabilities := Object{"tools": Object{}.JSON()}
-	info, instructions := Encode(mcp.Implementation{Name: "x402", Version: "1"}), r.config.Instructions
+// introduce is the relay's side of a handshake.
+func (r *Relay) introduce(ctx context.Context) (own mcp.InitializeResult) {
+	theirs := mcp.InitializeResult{ServerInfo: mcp.Implementation{Name: "x402", Version: "1"}}
 	if !r.several() {
-		theirs := r.upstreamHello(ctx)
-		for name := range Members(theirs["capabilities"]) {
-			if name == "resources" || name == "prompts" || name == "completions" {
-				capabilities[name] = Object{}.JSON()
-			}
-		}
-		for _, named := range []json.RawMessage{theirs["serverInfo"], Members(theirs["_meta"])[mcp.MetaKeyServerInfo]} {
-			if gjson.GetBytes(named, "name").Exists() {
-				info = named
-			}
-		}
-		instructions = strings.TrimSpace(instructions + "\n\n" + theirs.Text("instructions"))
+		// An upstream that is down says nothing here, and the next request will report it.
+		hello, _ := within(ctx, r.life, patience, r.config.Upstreams[0].Conn.Hello)
+		_ = json.Unmarshal(hello, &theirs)
 	}
-	if r.config.Info != nil {
-		info = Encode(r.config.Info)
-	}
-	result := Object{"capabilities": capabilities.JSON()}
-	if instructions != "" {
-		result["instructions"] = Encode(instructions)
-	}
-	if req.method == mcp.MethodServerDiscover {
-		result["supportedVersions"], result["_meta"] = Encode(mcp.ValidProtocolVersions), Object{mcp.MetaKeyServerInfo: info}.JSON()
-		return result.JSON()
-	}
-	version := req.params.Text("protocolVersion")
-	if !slices.Contains(mcp.LegacyProtocolVersions(), version) {
-		version = mcp.LATEST_LEGACY_PROTOCOL_VERSION
-	}
-	result["protocolVersion"], result["serverInfo"] = Encode(version), info
-	return result.JSON()
+	own.ServerInfo = *cmp.Or(r.config.Info, theirs.Meta.ServerInfo(), &theirs.ServerInfo)
+	own.Instructions = strings.TrimSpace(r.config.Instructions + "\n\n" + theirs.Instructions)
+	can := theirs.Capabilities
+	own.Capabilities = mcp.ServerCapabilities{Resources: bare(can.Resources), Prompts: bare(can.Prompts), Completions: can.Completions}
+	own.Capabilities.Tools = &struct {
+		ListChanged bool `json:"listChanged,omitempty"`
+	}{r.config.ToolsChange}
+	return own
 }
 
-// upstreamHello is empty for an upstream that is down, which the next request will report.
-func (r *Relay) upstreamHello(ctx context.Context) Object {
-	hello, _ := within(ctx, r.life, patience, r.config.Upstreams[0].Conn.Hello)
-	return Members(hello)
+// bare gives a capability without its options, which need notifications that are not passed on.
+func bare[T any](capability *T) *T {
+	if capability == nil {
+		return nil
+	}
+	return new(T)
+}
+
+func (r *Relay) discover(ctx context.Context) mcp.DiscoverResult {
+	own := r.introduce(ctx)
+	result := mcp.DiscoverResult{SupportedVersions: mcp.ValidProtocolVersions, Capabilities: own.Capabilities, Instructions: own.Instructions}
+	result.Meta = &mcp.Meta{}
+	result.Meta.SetServerInfo(own.ServerInfo)
+	return result
 }
 
 // within waits a while for work, and leaves it running.

@@ -3,7 +3,8 @@
 // stdio or streamable HTTP.
 //
 // mcp-go's server decodes every message into its own types, which round numbers
-// and drop what they do not know, so the relay reads and writes raw JSON itself.
+// and drop what they do not know. So what passes through stays raw JSON, and mcp-go's
+// types are for what the relay says itself.
 package relay
 
 import (
@@ -11,6 +12,7 @@ import (
 	"encoding/json"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
@@ -28,6 +30,8 @@ type Config struct {
 	Handle func(ctx context.Context, call *Call) (json.RawMessage, error)
 	// Describe rewrites a tool's entry in tools/list. Upstream is an index into Upstreams.
 	Describe func(upstream int, tool mcpcall.Tool) json.RawMessage
+	// ToolsChange tells clients that Handle may use Call.ToolsChanged.
+	ToolsChange bool
 	// Tools are the relay's own.
 	Tools []Tool
 	// Info, if set, is the relay's name and version, in place of its upstream's.
@@ -46,10 +50,8 @@ type Upstream struct {
 
 // Tool is a tool that the relay runs itself, and that takes no arguments.
 type Tool struct {
-	Name string
-	// Entry is its entry in tools/list.
-	Entry json.RawMessage
-	Run   func(ctx context.Context) (json.RawMessage, error)
+	mcp.Tool
+	Run func(ctx context.Context) (json.RawMessage, error)
 }
 
 // Relay is the server. Use ServeStdio once, or use it as an http.Handler.
@@ -62,6 +64,9 @@ type Relay struct {
 	life context.Context
 	end  context.CancelFunc
 	jobs sync.WaitGroup
+
+	// held counts the bytes of the HTTP requests under way.
+	held atomic.Int64
 
 	mu        sync.Mutex
 	inFlight  map[requestKey]*request
@@ -105,6 +110,8 @@ type Call struct {
 	Tool string
 	// Params is an object with no member twice, in which the name is Tool.
 	Params json.RawMessage
+	// Host is the one that the client dialled, or says that it did. It is empty on stdio.
+	Host string
 	// Events pass an upstream's progress and questions to the client.
 	Events mcpcall.Events
 	// Ask puts the params of an elicitation/create to the client, in whichever way its
@@ -112,7 +119,11 @@ type Call struct {
 	Ask func(ctx context.Context, params json.RawMessage) (json.RawMessage, error)
 
 	conn *mcpcall.Conn
+	job  *job
 }
+
+// ToolsChanged has the client list the tools again. A stateless one keeps no list, and is not told.
+func (c *Call) ToolsChanged() { c.job.toolsChanged = true }
 
 // Forward sends the request upstream with these params, and gives its result or its *mcpcall.RPCError.
 func (c *Call) Forward(ctx context.Context, params json.RawMessage) (json.RawMessage, error) {

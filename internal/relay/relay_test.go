@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/tidwall/gjson"
 
 	"x402.example/x402/internal/relay"
@@ -87,6 +88,7 @@ func TestBadMessagesDoNotEndTheConversation(t *testing.T) {
 	for line, code := range map[string]string{
 		`{"jsonrpc":`: "-32700", strings.Repeat("[", 1<<20): "-32700", `7`: "-32600", `[]`: "-32600", `{"id":1,"method":"ping"}`: "-32600",
 		rt.Request(1, "tools/call", `{}`): "-32602", rt.Request(1, "tasks/list", `{}`): "-32601",
+		rt.Request(1, "Tools/Call", `{}`): "-32601", rt.Request(1, "resources/../tools/call", `{}`): "-32601",
 		strings.Repeat("x", protocol.MaxMessageBytes+1): "-32600",
 	} {
 		c.Send(line)
@@ -113,7 +115,7 @@ func TestCallsRunConcurrently(t *testing.T) {
 func TestProgressAndCancellation(t *testing.T) {
 	s := upstream(t)
 	c := rt.Start(t, single(t, s).ServeStdio)
-	rt.Want(t, c.Ask("tools/call", `{"name":"hang","_meta":{"progressToken":42}}`), "params", `{"message":"started","progress":1,"progressToken":42,"total":2}`)
+	rt.Want(t, c.Ask("tools/call", `{"name":"hang","_meta":{"progressToken":42}}`), "params", `{"progressToken":42,"progress":1,"total":2,"message":"started"}`)
 	rt.Want(t, c.Ask("ping", `{}`), "error.code", "-32600") // its id is taken
 	c.Send(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}`)
 	<-s.Cancelled
@@ -187,7 +189,7 @@ func TestSeveralUpstreams(t *testing.T) {
 func TestUpstreamCannotTakeAnOwnToolsName(t *testing.T) {
 	c := rt.Start(t, relay.New(relay.Config{
 		Upstreams: []relay.Upstream{{Conn: upstream(t).Connect(t)}},
-		Tools: []relay.Tool{{Name: "echo", Entry: []byte(`{"name":"echo"}`), Run: func(context.Context) (json.RawMessage, error) {
+		Tools: []relay.Tool{{Tool: mcp.NewTool("echo"), Run: func(context.Context) (json.RawMessage, error) {
 			return []byte(`{"own":true}`), nil
 		}}},
 	}).ServeStdio)

@@ -10,8 +10,6 @@ import (
 	"sync"
 
 	"github.com/mark3labs/mcp-go/mcp"
-
-	"x402.example/x402/mcpcall"
 )
 
 // The strictest clients take names of 64 letters, digits, underscores and hyphens.
@@ -40,7 +38,7 @@ func (r *Relay) listTools(ctx context.Context) (json.RawMessage, error) {
 	}
 	entries := slices.Concat(lists...)
 	for _, own := range r.config.Tools {
-		entries = append(entries, own.Entry)
+		entries = append(entries, Encode(own.Tool))
 	}
 	return Object{"tools": Array(entries)}.JSON(), nil
 }
@@ -114,7 +112,12 @@ func (r *Relay) find(ctx context.Context, name string) (route, error) {
 			return to.(route), nil
 		}
 	}
-	return route{}, &mcpcall.RPCError{Code: mcp.INVALID_PARAMS, Message: fmt.Sprintf("there is no tool %.80q", name)}
+	return route{}, NoSuchTool(name)
+}
+
+// NoSuchTool is the error for a client that calls a tool which is not listed.
+func NoSuchTool(name string) error {
+	return rpcError(mcp.INVALID_PARAMS, "there is no tool %.80q", name)
 }
 
 // listedName depends on no other tool's name, so it is the same in every list.

@@ -1,0 +1,41 @@
+package relay
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+)
+
+type timedRecorder struct {
+	*httptest.ResponseRecorder
+	deadline time.Time
+}
+
+func (r *timedRecorder) SetWriteDeadline(t time.Time) error {
+	r.deadline = t
+	return nil
+}
+
+func TestStrangersHoldBoundedMemory(t *testing.T) {
+	r := New(Config{})
+	ping := func(size, want int) *timedRecorder {
+		t.Helper()
+		req := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"ping"}`+strings.Repeat(" ", size)))
+		req.Header.Set("Content-Type", "application/json")
+		w := &timedRecorder{ResponseRecorder: httptest.NewRecorder()}
+		if r.ServeHTTP(w, req); w.Code != want {
+			t.Errorf("%d bytes: status %d, want %d", size, w.Code, want)
+		}
+		return w
+	}
+	r.held.Store(maxHeld - 1<<20)
+	ping(2<<20, http.StatusServiceUnavailable)
+	ping(900<<10, http.StatusOK)
+	ping(900<<10, http.StatusOK)
+	r.held.Store(maxHeld)
+	if ping(1000, http.StatusOK).deadline.IsZero() {
+		t.Error("a client may leave its reply unread for ever")
+	}
+}
