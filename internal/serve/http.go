@@ -32,6 +32,7 @@ func (s *Shop) Serve(ctx context.Context, listener net.Listener, origins []strin
 	}
 	defer server.Close()
 	defer s.Close()
+	server.RegisterOnShutdown(s.stopListening)
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {

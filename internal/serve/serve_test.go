@@ -5,10 +5,13 @@ import (
 	"encoding/json"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/mark3labs/mcp-go/client/transport"
 	"github.com/mark3labs/mcp-go/mcp"
@@ -16,9 +19,11 @@ import (
 	"github.com/tidwall/gjson"
 
 	"x402.example/x402/internal/demo"
+	rt "x402.example/x402/internal/relay/relaytest"
 	"x402.example/x402/mcpcall"
 	"x402.example/x402/paywall"
 	"x402.example/x402/paywall/facilitator"
+	"x402.example/x402/paywall/paywalltest"
 	"x402.example/x402/protocol"
 )
 
@@ -34,18 +39,22 @@ func open(t *testing.T) (http.Handler, *server.MCPServer) {
 	upstream.AddTool(mcp.NewTool("free"), showParams)
 	conn := mcpcall.Connect(mcpcall.Server{Open: func() (transport.Interface, error) { return transport.NewInProcessTransport(upstream), nil }})
 	t.Cleanup(conn.Close)
-	wall, err := paywall.New(t.Context(), paywall.Config{Facilitator: facilitator.Play{}})
+	return checkOrigin([]string{"https://app.example"}, sell(t, conn, nil)), upstream
+}
+
+func sell(t *testing.T, conn *mcpcall.Conn, signIn *paywall.SignIn) *Shop {
+	wall, err := paywall.New(t.Context(), paywall.Config{Facilitator: facilitator.Play{}, SignIn: signIn})
 	if err != nil {
 		t.Fatal(err)
 	}
 	shop, err := Open(t.Context(), Config{Upstream: conn, Wall: wall, Log: slog.New(slog.DiscardHandler), Prices: map[string]paywall.Price{
-		Others: {Amount: protocol.Cent, Network: protocol.Demo, PayTo: demo.Payee}, "free": {},
+		Others: {Scheme: paywall.Exact, Amount: protocol.Cent, Network: protocol.Demo, PayTo: demo.Payee}, "free": {},
 	}})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(shop.Close)
-	return checkOrigin([]string{"https://app.example"}, shop), upstream
+	return shop
 }
 
 func send(handler http.Handler, method, origin string, body io.Reader) *httptest.ResponseRecorder {
@@ -108,4 +117,64 @@ func TestReadCharge(t *testing.T) {
 			t.Errorf("%s: %s, %v", reported, got, err)
 		}
 	}
+}
+
+const searchAndFree = `[{"name":"search"},{"name":"free"}]`
+
+// paidSearch gives the params of a paid call that wants progress.
+func paidSearch(t *testing.T, shop http.Handler) string {
+	challenge := gjson.Get(send(shop, http.MethodPost, "", message("tools/call", `{"name":"search"}`)).Body.String(), "result")
+	return `{"name":"search","_meta":{"progressToken":1,"x402/payment":` + paywalltest.Pay(t, []byte(challenge.Raw), paywall.DefaultTimeout) + `}}`
+}
+
+func TestProgressGivesNothingAway(t *testing.T) {
+	shop := sell(t, rt.Serve(t, searchAndFree, func(x *rt.Exchange) string {
+		x.Progress("the goods")
+		return `"result":{"content":[],"isError":true}`
+	}).Connect(t), nil)
+	for params, wantWords := range map[string]bool{paidSearch(t, shop): false, `{"name":"free","_meta":{"progressToken":1}}`: true} {
+		answer := send(shop, http.MethodPost, "", message("tools/call", params)).Body.String()
+		if !strings.Contains(answer, `"progress":1,"total":2`) || strings.Contains(answer, "the goods") != wantWords {
+			t.Errorf("%.20s gave %s", params, answer)
+		}
+	}
+}
+
+func TestStoppingDoesNotWaitForAnAnswer(t *testing.T) {
+	shop := sell(t, rt.Serve(t, searchAndFree, func(x *rt.Exchange) string {
+		if x.Elicit("Which?") != "" { // a decline that nobody gave would be charged for
+			return `"result":{"content":[]}`
+		}
+		return `"result":{"content":[],"isError":true}`
+	}).Connect(t), nil)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, stop := context.WithCancel(t.Context())
+	stopped := make(chan error, 1)
+	go func() { stopped <- shop.Serve(ctx, listener, nil, time.Hour) }()
+
+	request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+listener.Addr().String()+Path, message("tools/call", paidSearch(t, shop)))
+	request.Header = http.Header{"Content-Type": {"application/json"}, mcp.HeaderSessionID: {"A-form"}}
+	client := http.Client{Timeout: time.Minute}
+	response, err := client.Do(request) // the question comes with the headers
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	stop()
+	answer, err := io.ReadAll(response.Body)
+	if said := string(answer); err != nil || !strings.Contains(said, "Which?") || !strings.Contains(said, "isError") || <-stopped != nil {
+		t.Errorf("%s, %v", said, err)
+	}
+}
+
+func TestSignInFollowsTheNameThatWasDialled(t *testing.T) {
+	signIn := &paywall.SignIn{URL: &url.URL{Scheme: "http", Host: "127.0.0.1:8402", Path: Path}, For: time.Hour}
+	shop := sell(t, rt.Serve(t, searchAndFree, nil).Connect(t), signIn)
+	request, response := httptest.NewRequest(http.MethodPost, "http://localhost:8402/mcp", message("tools/call", `{"name":"search"}`)), httptest.NewRecorder()
+	request.Header.Set("Content-Type", "application/json")
+	shop.ServeHTTP(response, request)
+	rt.Want(t, gjson.Parse(response.Body.String()), "result.structuredContent.extensions.sign-in-with-x.info.uri", "http://localhost:8402/mcp")
 }

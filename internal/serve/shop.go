@@ -8,13 +8,10 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"math"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/mark3labs/mcp-go/mcp"
-	"github.com/tidwall/gjson"
 
 	"x402.example/x402/fault"
 	"x402.example/x402/internal/relay"
@@ -25,9 +22,6 @@ import (
 
 // Others stands, in Config.Prices, for every tool that has no price of its own.
 const Others = "*"
-
-// metaCharge is where, in its result's _meta, a metered tool says what the call cost.
-const metaCharge = "x402/charge"
 
 // Config says what a shop sells.
 type Config struct {
@@ -45,6 +39,9 @@ type Shop struct {
 	config Config
 	// stock maps each tool that the upstream has listed to its *paywall.Tool, which is nil if it is free.
 	stock sync.Map
+	// listening ends when Serve takes no more requests.
+	listening     context.Context
+	stopListening context.CancelFunc
 }
 
 // Open lists the upstream's tools and checks the prices against them.
@@ -62,6 +59,7 @@ func Open(ctx context.Context, config Config) (*Shop, error) {
 	if _, err := s.compile(ctx, mcpcall.Tool{Name: Others}); err != nil { // for tools that come later
 		return nil, err
 	}
+	s.listening, s.stopListening = context.WithCancel(context.Background())
 	s.Relay = relay.New(relay.Config{
 		Upstreams: []relay.Upstream{{Name: "upstream", Conn: config.Upstream}}, Handle: s.handle, Describe: s.describe, Log: config.Log,
 	})
@@ -114,28 +112,41 @@ func (s *Shop) describe(_ int, tool mcpcall.Tool) json.RawMessage {
 	return tool.Raw
 }
 
-// handle forwards only tools that are listed and methods that are known. An upstream
-// may take other spellings of either, and those would run a paid tool for nothing.
+// handle forwards only tools that are listed. An upstream may take
+// other spellings of a name, and those would run a paid tool for nothing.
 func (s *Shop) handle(ctx context.Context, call *relay.Call) (json.RawMessage, error) {
+	call.Events.Elicit = s.whileListening(call.Events.Elicit)
 	forward := func(ctx context.Context, params json.RawMessage) (json.RawMessage, error) {
 		result, err := call.Forward(ctx, params)
 		return result, s.conceal(ctx, err)
 	}
-	if call.Method != mcp.MethodToolsCall {
-		if family, _, _ := strings.Cut(string(call.Method), "/"); family != "resources" && family != "prompts" && family != "completion" {
-			return nil, &mcpcall.RPCError{Code: mcp.METHOD_NOT_FOUND, Message: fmt.Sprintf("the method %.80q is not supported", call.Method)}
+	var paid *paywall.Tool
+	if call.Method == mcp.MethodToolsCall {
+		var err error
+		if paid, err = s.find(ctx, call.Tool); err != nil {
+			return nil, err
 		}
+	}
+	if paid == nil {
 		return forward(ctx, paywall.Strip(call.Params))
 	}
-	switch paid, err := s.find(ctx, call.Tool); {
-	case err != nil:
-		return nil, err
-	case paid == nil:
-		return forward(ctx, paywall.Strip(call.Params))
-	case s.price(call.Tool).Scheme == paywall.Exact:
-		return paid.Call(ctx, call.Params, forward)
-	default:
-		return paid.Call(ctx, call.Params, s.metered(forward))
+	if report := call.Events.Progress; report != nil {
+		// Tools stream their output as progress, and it has yet to be paid for.
+		call.Events.Progress = func(p mcpcall.Progress) { report(mcpcall.Progress{Progress: p.Progress, Total: p.Total}) }
+	}
+	if s.price(call.Tool).Scheme != paywall.Exact {
+		forward = s.metered(forward)
+	}
+	return paid.Via(call.Host).Call(ctx, call.Params, forward)
+}
+
+// whileListening fails a tool's question once no answer can reach us, so that stopping does not wait for one.
+func (s *Shop) whileListening(ask paywall.Handler) paywall.Handler {
+	return func(ctx context.Context, params json.RawMessage) (json.RawMessage, error) {
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		defer context.AfterFunc(s.listening, func() { cancel(errors.New("its question was cut short, as we are stopping")) })()
+		return ask(ctx, params)
 	}
 }
 
@@ -148,7 +159,7 @@ func (s *Shop) find(ctx context.Context, name string) (*paywall.Tool, error) {
 	if paid, listed := s.stock.Load(name); listed {
 		return paid.(*paywall.Tool), nil
 	}
-	return nil, &mcpcall.RPCError{Code: mcp.INVALID_PARAMS, Message: fmt.Sprintf("there is no tool %.80q", name)}
+	return nil, relay.NoSuchTool(name)
 }
 
 // conceal keeps from callers where the upstream is and how it failed. Its own answers pass.
@@ -158,29 +169,4 @@ func (s *Shop) conceal(ctx context.Context, err error) error {
 	}
 	s.config.Log.WarnContext(ctx, "the upstream server failed", "error", err)
 	return fault.Unreachable.New("the server behind the paywall failed; nothing was charged")
-}
-
-// metered passes on the charge that a result reports.
-func (s *Shop) metered(forward paywall.Handler) paywall.Handler {
-	return func(ctx context.Context, params json.RawMessage) (json.RawMessage, error) {
-		result, err := forward(ctx, params)
-		reported := gjson.GetBytes(result, "_meta."+metaCharge)
-		if err != nil || !reported.Exists() {
-			return result, err
-		}
-		charge, err := readCharge(reported)
-		if err != nil {
-			return nil, s.conceal(ctx, fmt.Errorf("its %s: %w", metaCharge, err))
-		}
-		paywall.Charge(ctx, charge)
-		return result, nil
-	}
-}
-
-// readCharge takes a number as the float that it mostly was, such as 3.0000000000000004e-05.
-func readCharge(reported gjson.Result) (protocol.USD, error) {
-	if reported.Type == gjson.Number && reported.Num >= 0 {
-		return protocol.USD(math.Round(min(reported.Num*float64(protocol.Dollar), float64(protocol.MaxUSD)))), nil
-	}
-	return protocol.ParseUSD(reported.String())
 }
