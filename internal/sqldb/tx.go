@@ -54,7 +54,7 @@ func (db *DB) transact(write bool, fn func(*Tx) error) error {
 	}
 	if tx.err != nil {
 		if tx.conn != nil {
-			tx.conn.close()
+			tx.discard()
 		}
 		return db.failure(tx.err)
 	}
@@ -107,9 +107,18 @@ func (tx *Tx) begin(write bool) {
 		if db.engine.begin(tx, write); tx.err == nil || !reused {
 			return
 		}
-		tx.conn.close()
+		tx.discard()
 		tx.conn, tx.err = nil, nil
 	}
+}
+
+// discard closes a connection that has failed. If it was cut, so probably was
+// the session that shows this process to be alive, and a new one must take its place.
+func (tx *Tx) discard() {
+	if tx.conn.PingContext(tx.ctx) != nil {
+		_ = tx.db.Resign()
+	}
+	tx.conn.close()
 }
 
 // Fail makes the transaction fail with err, unless that is nil.
