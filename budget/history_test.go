@@ -1,0 +1,107 @@
+package budget_test
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"x402.example/x402/budget"
+	"x402.example/x402/internal/sqldb/dbtest"
+	"x402.example/x402/protocol"
+)
+
+func (b *books) ids(f budget.Filter) (ids []string) {
+	b.t.Helper()
+	for page, err := range b.Payments(b.t.Context(), f) {
+		b.must(err)
+		for _, p := range page {
+			ids = append(ids, p.ID)
+		}
+	}
+	return ids
+}
+
+func TestHistorySelectsAndSums(t *testing.T) {
+	each(t, func(t *testing.T, b *books) {
+		good := b.pay(b.Separate(), b.signed(cent), delivered)
+		b.pass(time.Hour)
+		failed := b.pay(b.Separate(), b.signed(2*cent), lost)
+		b.pass(protocol.Day)
+		h := b.signed(4 * cent)
+		h.Quote.Scope, h.Quote.Network = protocol.Scope{Server: "https://a.example.org", Tool: "it's"}, protocol.BaseSepolia
+		play := b.pay(b.Separate(), h, delivered)
+		b.resolve(play, budget.Settled, nil)
+
+		for filter, want := range map[budget.Filter][]string{
+			{}: {good, failed, play},
+			{Scope: protocol.Scope{Server: "https://a.example"}}: {good, failed},
+			{Scope: protocol.Scope{Tool: "it's"}}:                {play},
+			{Since: epoch.Add(time.Hour), Until: b.now()}:        {failed},
+			{State: budget.Settled, Test: new(false)}:            {good},
+			{Failed: true}: {failed}, {Open: true}: {failed}, {Unconfirmed: true}: {good, failed},
+		} {
+			if got := b.ids(filter); !slices.Equal(got, want) {
+				t.Errorf("%+v selects %v, want %v", filter, got, want)
+			}
+		}
+		want := []budget.Subtotal{{Group: "2027-01-01", Payments: 2, Settled: cent, Held: 2 * cent}, {Group: "2027-01-02", Test: true, Payments: 1, Settled: 4 * cent}}
+		if got := look(b, func(v budget.View) []budget.Subtotal { return v.Subtotals(budget.Filter{}, budget.ByDay) }); !slices.Equal(got, want) {
+			t.Errorf("by day: %+v", got)
+		}
+	})
+}
+
+func TestHistoryPagesThroughPaymentsOfOneInstant(t *testing.T) {
+	each(t, func(t *testing.T, b *books) {
+		b.pay(b.Separate(), b.signed(cent), delivered)
+		dbtest.Exec(t, dbtest.Raw(t, b.source), `WITH RECURSIVE i(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM i WHERE n < 2100)
+			INSERT INTO payments SELECT id || n, created, server, tool, agent, purchase, run, test, network, scheme, asset, symbol, payer, pay_to, price, metered,
+			expires, locked_until, claims, state, confirmed, escrowed, amount, atomic, txn, counts_from, sends, answered, delivered, failure FROM payments, i`)
+		if ids := b.ids(budget.Filter{Since: epoch}); len(ids) != 2101 || len(slices.Compact(slices.Sorted(slices.Values(ids)))) != 2101 {
+			t.Errorf("got %d payments, want 2101 different ones", len(ids))
+		}
+	})
+}
+
+func TestStoryTellsAllButTheSignature(t *testing.T) {
+	each(t, func(t *testing.T, b *books) {
+		id := b.pay(b.named(b.Ledger, "order"), b.signed(cent), lost)
+		rerun := b.named(b.Ledger, "order")
+		b.must(b.resend(rerun))
+		b.must(rerun.Record(t.Context(), delivered))
+		b.resolve(id, budget.Settled, nil)
+		for _, reference := range []string{strings.ToUpper(id), "0xab1", "order"} {
+			story := b.story(reference)
+			var kinds []string
+			for _, e := range story.Events {
+				kinds = append(kinds, e.Kind)
+			}
+			told, err := json.Marshal(story)
+			b.must(err)
+			if strings.Join(kinds, " ") != "signed failed resent delivered chain" || !strings.Contains(string(told), "cats") || strings.Contains(string(told), "secret") {
+				t.Errorf("the story of %s is %s", reference, told)
+			}
+		}
+	})
+}
+
+func TestRulesAreFoundByScopeAndTheirIDsNeverReturn(t *testing.T) {
+	each(t, func(t *testing.T, b *books) {
+		add := func(scope protocol.Scope, payee protocol.Address) int64 {
+			id, err := b.AddRule(t.Context(), budget.Rule{Scope: scope, Payee: payee, Body: json.RawMessage(`{}`)})
+			b.must(err)
+			return id
+		}
+		origin := protocol.Scope{Server: "https://a.example"}
+		ids := []int64{add(origin, ""), add(origin, ""), add(protocol.Scope{Agent: "bob"}, ""), add(search, "0xOther")}
+		_, err := b.RemoveRule(t.Context(), 3)
+		b.must(err)
+		ids = append(ids, add(search, "0xOther"))
+		found := look(b, func(v budget.View) []budget.Rule { return v.RulesFor(search, "0xPayee") })
+		if !slices.Equal(ids, []int64{1, 1, 2, 3, 4}) || len(found) != 1 || found[0].ID != 1 {
+			t.Errorf("added %v, and found %+v", ids, found)
+		}
+	})
+}

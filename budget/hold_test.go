@@ -1,0 +1,192 @@
+package budget_test
+
+import (
+	"errors"
+	"math/big"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"x402.example/x402/budget"
+	"x402.example/x402/fault"
+	"x402.example/x402/protocol"
+)
+
+func TestNewLedgerAllowsADollarACallAndTenADay(t *testing.T) {
+	each(t, func(_ *testing.T, b *books) {
+		b.want(b.hold(b.Separate(), b.signed(protocol.Dollar+1)), fault.BudgetExceeded)
+		for range 10 {
+			b.pay(b.Separate(), b.signed(protocol.Dollar), delivered)
+		}
+		b.want(b.hold(b.Separate(), b.signed(1)), fault.BudgetExceeded)
+
+		play := b.signed(protocol.Dollar)
+		play.Quote.Network = protocol.BaseSepolia
+		b.pay(b.Separate(), play, delivered)
+		b.wantToday(10*protocol.Dollar, 0)
+	})
+}
+
+func TestRemovedLimitStaysRemoved(t *testing.T) {
+	each(t, func(t *testing.T, b *books) {
+		for _, want := range []bool{true, false} {
+			if found, err := b.process().RemoveLimit(t.Context(), protocol.Scope{}, budget.PerCall); err != nil || found != want {
+				t.Fatalf("found: %t, %v", found, err)
+			}
+		}
+		b.pay(b.process().Separate(), b.signed(5*protocol.Dollar), delivered)
+	})
+}
+
+func TestRacingProcessesShareALimitExactly(t *testing.T) {
+	each(t, func(t *testing.T, b *books) {
+		b.limit(protocol.Scope{}, day, 10*cent)
+		var racers sync.WaitGroup
+		var won atomic.Int64
+		for range 4 {
+			l := b.process()
+			for range 10 {
+				racers.Go(func() {
+					turn := l.Separate()
+					defer turn.End()
+					if err := b.hold(turn, b.signed(cent)); err == nil {
+						won.Add(1)
+					} else if !errors.Is(err, fault.BudgetExceeded) {
+						t.Error(err)
+					}
+				})
+			}
+		}
+		if racers.Wait(); won.Load() != 10 {
+			t.Errorf("%d holds were granted, want 10", won.Load())
+		}
+		b.wantToday(0, 10*cent)
+	})
+}
+
+func TestPauseAndTheCallersCheckLeaveNothingHeld(t *testing.T) {
+	each(t, func(t *testing.T, b *books) {
+		_, err := b.Separate().Hold(t.Context(), b.signed(cent), func(budget.View) error { return fault.PolicyDenied })
+		b.want(err, fault.PolicyDenied)
+		b.wantToday(0, 0)
+
+		b.pay(b.named(b.Ledger, "x"), b.signed(cent), lost)
+		b.must(b.process().SetPaused(t.Context(), true))
+		b.want(b.hold(b.Separate(), b.signed(cent)), fault.Paused)
+		rerun := b.named(b.Ledger, "x")
+		b.want(b.resend(rerun), fault.Paused)
+		b.must(b.SetPaused(t.Context(), false))
+		b.must(b.resend(rerun))
+		b.wantToday(0, cent)
+	})
+}
+
+func TestServerCannotLowerAPayment(t *testing.T) {
+	each(t, func(t *testing.T, b *books) {
+		metered := b.signed(cent)
+		metered.Quote.UpTo = true
+		b.pay(b.Separate(), metered, budget.Answer{Receipt: &protocol.Receipt{Success: true, Amount: "1"}})
+		refused := b.pay(b.Separate(), metered, budget.Answer{Failure: errors.New("no\x00\xff"), Receipt: &protocol.Receipt{Transaction: "\x1b[2J"}})
+		b.pass(time.Hour)
+		b.wantToday(cent, cent)
+		if p := b.story(refused).Payment; p.Transaction != "" || p.Failure == "" {
+			t.Errorf("recorded as %+v", p)
+		}
+	})
+}
+
+func TestOnlyAFirstAttemptThatNeverLeftIsReleased(t *testing.T) {
+	each(t, func(t *testing.T, b *books) {
+		b.pay(b.Separate(), b.signed(cent), unsent)
+		b.wantToday(0, 0)
+
+		// The signer stalls, and another process sends its signature meanwhile.
+		signer := b.named(b.Ledger, "x")
+		b.must(b.hold(signer, b.signed(cent)))
+		b.pass(time.Minute)
+		other := b.named(b.process(), "x")
+		b.must(b.resend(other))
+		b.must(signer.Record(t.Context(), unsent))
+		b.must(other.Record(t.Context(), unsent))
+		b.wantToday(0, cent)
+	})
+}
+
+func TestChainsWordIsFinalAndOnlyLowersWhatIsMetered(t *testing.T) {
+	each(t, func(t *testing.T, b *books) {
+		metered := b.signed(10 * cent)
+		metered.Quote.UpTo = true
+		exact, low, high := b.pay(b.Separate(), b.signed(10*cent), lost), b.pay(b.Separate(), metered, lost), b.pay(b.Separate(), metered, lost)
+		uncashed := b.pay(b.Separate(), b.signed(10*cent), delivered)
+		b.resolve(exact, budget.Settled, big.NewInt(1))
+		b.resolve(low, budget.Settled, big.NewInt(30_000))
+		b.resolve(high, budget.Settled, big.NewInt(999_999))
+		b.resolve(uncashed, budget.Released, nil)
+		if b.resolve(exact, budget.Released, nil) || b.resolve(uncashed, budget.Released, nil) || b.resolve("unknown", budget.Released, nil) {
+			t.Error("a payment was resolved twice")
+		}
+		b.wantToday(23*cent, 0)
+	})
+}
+
+func TestEscrowCountsUntilItIsEmptied(t *testing.T) {
+	each(t, func(t *testing.T, b *books) {
+		h := b.signed(10 * cent)
+		h.Quote.LockedUntil = b.now().Add(7 * protocol.Day)
+		id := b.pay(b.Separate(), h, delivered)
+		b.resolve(id, budget.Held, nil)
+		b.pass(3 * protocol.Day)
+		b.wantToday(0, 10*cent)
+		if p := b.story(id).Payment; p.Reclaimable(b.now()) || !p.Reclaimable(h.Quote.LockedUntil) {
+			t.Errorf("reclaimable at the wrong time: %+v", p)
+		}
+		b.resolve(id, budget.Settled, big.NewInt(40_000))
+		b.pass(protocol.Day - time.Millisecond)
+		b.wantToday(4*cent, 0)
+		b.pass(time.Millisecond)
+		b.wantToday(0, 0)
+	})
+}
+
+func TestOwnersTransactionCountsAgainstNoLimit(t *testing.T) {
+	each(t, func(t *testing.T, b *books) {
+		p, err := b.RecordTransaction(t.Context(), b.signed(50*protocol.Dollar).Quote, "0xFeed")
+		b.must(err)
+		b.resolve(p.ID, budget.Settled, nil)
+		b.limit(protocol.Scope{}, budget.Total, cent)
+		b.pay(b.Separate(), b.signed(cent), delivered)
+		if got := b.story("0xfeed").Payment; got.ID != p.ID || got.State != budget.Settled {
+			t.Errorf("found %+v", got)
+		}
+	})
+}
+
+func (b *books) permit() budget.Hold {
+	h := b.signed(cent)
+	h.Exclusive = "nonce 7"
+	return h
+}
+
+func TestOnePaymentAtATimeUsesANonce(t *testing.T) {
+	each(t, func(t *testing.T, b *books) {
+		for _, turn := range []*budget.Turn{b.named(b.Ledger, "x"), b.unnamed(b.Ledger, "y")} {
+			b.must(b.hold(turn, b.permit()))
+			b.want(b.hold(b.process().Separate(), b.permit()), budget.ErrContended)
+			b.must(turn.Record(t.Context(), lost))
+		}
+		b.pay(b.Separate(), b.permit(), delivered)
+		b.want(b.hold(b.Separate(), b.permit()), budget.ErrContended) // a node may not have seen it used
+		b.pass(time.Minute)
+		b.pay(b.Separate(), b.permit(), delivered)
+	})
+}
+
+func TestRerunAfterACrashDoesNotWaitForItsOwnNonce(t *testing.T) {
+	each(t, func(_ *testing.T, b *books) {
+		doomed := b.process()
+		b.must(b.hold(b.named(doomed, "x"), b.permit()))
+		b.must(doomed.Close())
+		b.must(b.hold(b.named(b.Ledger, "x"), b.permit()))
+	})
+}

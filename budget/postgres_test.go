@@ -1,0 +1,73 @@
+package budget_test
+
+import (
+	"bytes"
+	"crypto/rand"
+	"io"
+	"net"
+	"net/url"
+	"sync/atomic"
+	"testing"
+
+	"x402.example/x402/fault"
+	"x402.example/x402/internal/sqldb/dbtest"
+)
+
+// loseCommit relays to the test's database. Once armed, it cuts the next connection on which a commit is acknowledged.
+func loseCommit(b *books) (source string, armed *atomic.Bool) {
+	u, err := url.Parse(b.source)
+	b.must(err)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	b.must(err)
+	b.t.Cleanup(func() { _ = listener.Close() })
+	database, armed := u.Host, new(atomic.Bool)
+	relay := func(client net.Conn) {
+		defer client.Close()
+		server, err := net.Dial("tcp", database)
+		if err != nil {
+			return
+		}
+		go func() { _, _ = io.Copy(server, client); _ = server.Close() }()
+		for reply := make([]byte, 1<<16); ; {
+			n, err := server.Read(reply)
+			if err != nil || bytes.Contains(reply[:n], []byte("COMMIT\x00")) && armed.Swap(false) {
+				return
+			}
+			_, _ = client.Write(reply[:n])
+		}
+	}
+	go func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			go relay(client)
+		}
+	}()
+	query := u.Query()
+	query.Set("sslmode", "disable")
+	u.Host, u.RawQuery = listener.Addr().String(), query.Encode()
+	return u.String(), armed
+}
+
+func TestCommitThatSucceedsButReportsFailureStillCounts(t *testing.T) {
+	b := newBooks(t, dbtest.Postgres(t))
+	source, armed := loseCommit(b)
+	turn := b.named(newBooks(t, source).Ledger, "x")
+	armed.Store(true)
+	b.want(b.hold(turn, b.signed(cent)), fault.Ledger)
+	turn.End()
+	b.wantToday(0, cent)
+	b.must(b.resend(b.named(b.Ledger, "x")))
+}
+
+func TestLedgerCarriesOnAfterItsConnectionsAreCut(t *testing.T) {
+	source := dbtest.Postgres(t)
+	name := rand.Text()
+	b := newBooks(t, source+"&application_name="+name)
+	b.pay(b.Separate(), b.signed(cent), delivered)
+	dbtest.Exec(t, dbtest.Raw(t, source), `SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE application_name = $1`, name)
+	b.pay(b.Separate(), b.signed(cent), delivered)
+	b.wantToday(2*cent, 0)
+
+	// Its turns must be seen to be alive again, or two processes would work on one purchase.
+	b.named(b.Ledger, "x")
+	b.wantBusy(newBooks(t, source).Ledger, "x")
+}

@@ -1,0 +1,162 @@
+package budget_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"x402.example/x402/budget"
+	"x402.example/x402/fault"
+	"x402.example/x402/internal/sqldb/dbtest"
+	"x402.example/x402/protocol"
+)
+
+func (b *books) wantBusy(l *budget.Ledger, name string) {
+	b.t.Helper()
+	ctx, cancel := context.WithTimeout(b.t.Context(), 50*time.Millisecond)
+	defer cancel()
+	_, err := l.Named(ctx, name, request(name), false)
+	b.want(err, context.DeadlineExceeded)
+}
+
+// wantPayment checks which payment a turn found. The id is empty for none.
+func (b *books) wantPayment(turn *budget.Turn, id string) {
+	b.t.Helper()
+	if p := turn.Payment; p == nil && id != "" || p != nil && p.ID != id {
+		b.t.Fatalf("the turn has payment %+v, want %q", p, id)
+	}
+}
+
+func TestNamedPurchaseWaitsForItsOwnerThenGetsTheResult(t *testing.T) {
+	each(t, func(t *testing.T, b *books) {
+		owner, other := b.named(b.Ledger, "x"), b.process()
+		b.wantBusy(b.Ledger, "x")
+		b.wantBusy(other, "x")
+		id := b.pay(owner, b.signed(cent), delivered)
+		b.pass(1000 * protocol.Day)
+		b.pay(b.Separate(), b.signed(cent), delivered) // which prunes
+		rerun := b.named(other, "x")
+		if b.wantPayment(rerun, id); string(rerun.Result) != `"good"` {
+			t.Errorf("the saved result is %s", rerun.Result)
+		}
+		_, err := other.Named(t.Context(), "x", request("another"), false)
+		b.want(err, fault.IDConflict)
+	})
+}
+
+func TestNameIsNotUsedUpByAPurchaseThatCameToNothing(t *testing.T) {
+	each(t, func(t *testing.T, b *books) {
+		mistyped, err := b.Named(t.Context(), "x", request("typo"), false)
+		b.must(err)
+		mistyped.End()
+		b.must(b.named(b.Ledger, "x").Keep(t.Context(), json.RawMessage(`"free"`)))
+		if got := b.named(b.Ledger, "x").Result; string(got) != `"free"` {
+			t.Errorf("the saved result is %s", got)
+		}
+	})
+}
+
+func TestBadResultIsKeptButNotReplayed(t *testing.T) {
+	each(t, func(t *testing.T, b *books) {
+		id := b.pay(b.named(b.Ledger, "x"), b.signed(cent), budget.Answer{Result: json.RawMessage(`"bad"`), Failure: errors.New("bad")})
+		rerun := b.named(b.Ledger, "x")
+		if kept := b.story(id).Result; rerun.Result != nil || string(kept) != `"bad"` {
+			t.Errorf("replayed %s, and kept %s", rerun.Result, kept)
+		}
+	})
+}
+
+func TestDeadProcessLosesItsTurnsAtOnce(t *testing.T) {
+	each(t, func(_ *testing.T, b *books) {
+		doomed := b.process()
+		named, unnamed := b.named(doomed, "x"), b.unnamed(doomed, "y")
+		b.must(errors.Join(b.hold(named, b.signed(cent)), b.hold(unnamed, b.signed(cent))))
+		b.wantPayment(b.unnamed(b.Ledger, "y"), "") // calls that overlap are separate
+		b.must(doomed.Close())
+		b.wantPayment(b.named(b.Ledger, "x"), named.Payment.ID)
+		b.wantPayment(b.unnamed(b.Ledger, "y"), unnamed.Payment.ID)
+	})
+}
+
+func TestStalledProcessCannotPayOnceItIsTakenOver(t *testing.T) {
+	each(t, func(_ *testing.T, b *books) {
+		stalled, other := b.named(b.Ledger, "x"), b.process()
+		b.pass(11 * time.Second)
+		heir := b.named(other, "x")
+		b.want(b.hold(stalled, b.signed(cent)), fault.Ledger)
+		stalled.End()
+		b.wantBusy(b.Ledger, "x")
+		b.pay(heir, b.signed(cent), delivered)
+		b.wantToday(cent, 0)
+	})
+}
+
+func TestLeaseIsRenewedWhileItsOwnerWorks(t *testing.T) {
+	t.Parallel()
+	each(t, func(t *testing.T, b *books) {
+		t.Parallel()
+		b.named(b.Ledger, "x")
+		b.pass(time.Minute)
+		for raw, lease := dbtest.Raw(t, b.source), int64(0); lease <= b.now().UnixMilli(); time.Sleep(50 * time.Millisecond) {
+			b.must(raw.QueryRow(`SELECT lease FROM purchases`).Scan(&lease))
+		}
+		b.wantBusy(b.process(), "x")
+	})
+}
+
+func TestUnnamedRequestIsARerunForAnHourIfItBroughtNothing(t *testing.T) {
+	each(t, func(t *testing.T, b *books) {
+		b.pay(b.unnamed(b.Ledger, "good"), b.signed(cent), delivered)
+		b.pay(b.unnamed(b.Ledger, "unsent"), b.signed(cent), unsent)
+		id := b.pay(b.unnamed(b.Ledger, "lost"), b.signed(cent), lost)
+		b.wantPayment(b.unnamed(b.Ledger, "good"), "")
+		b.wantPayment(b.unnamed(b.Ledger, "unsent"), "")
+		stranger, err := b.Unnamed(t.Context(), request("lost"), func(budget.Payment) bool { return false })
+		b.must(err)
+		b.wantPayment(stranger, "")
+
+		b.pass(time.Hour - time.Millisecond)
+		rerun := b.unnamed(b.Ledger, "lost")
+		b.wantPayment(rerun, id)
+		b.wantPayment(b.unnamed(b.Ledger, "lost"), "") // one rerun at a time
+		rerun.End()
+		b.pass(time.Millisecond)
+		b.wantPayment(b.unnamed(b.Ledger, "lost"), "")
+	})
+}
+
+func TestRetryFindsAPaymentWhoseOutcomeCouldNotBeRecorded(t *testing.T) {
+	each(t, func(t *testing.T, b *books) {
+		raw := dbtest.Raw(t, b.source)
+		for i, retrier := range []*budget.Ledger{b.Ledger, b.process()} {
+			turn := b.unnamed(b.Ledger, fmt.Sprint(i))
+			b.must(b.hold(turn, b.signed(cent)))
+			dbtest.Exec(t, raw, `ALTER TABLE purchases RENAME TO away`)
+			b.want(turn.Record(t.Context(), lost), fault.Ledger)
+			turn.End()
+			dbtest.Exec(t, raw, `ALTER TABLE away RENAME TO purchases`)
+			b.wantPayment(b.unnamed(retrier, fmt.Sprint(i)), turn.Payment.ID)
+		}
+	})
+}
+
+func TestOldResultsArePrunedAndPaymentsStay(t *testing.T) {
+	each(t, func(t *testing.T, b *books) {
+		id := b.pay(b.unnamed(b.Ledger, "good"), b.signed(cent), delivered)
+		b.pay(b.unnamed(b.Ledger, "lost"), b.signed(cent), lost)
+		for _, want := range []string{`"good"`, `"good"`, ``} {
+			b.pass(15 * protocol.Day)
+			b.pay(b.Separate(), b.signed(cent), delivered)
+			if s := b.story(id); string(s.Result) != want || s.Payment.ID != id {
+				t.Errorf("after %s the story is %+v", b.now().Sub(epoch), s)
+			}
+		}
+		var left int
+		if b.must(dbtest.Raw(t, b.source).QueryRow(`SELECT count(*) FROM purchases`).Scan(&left)); left != 0 {
+			t.Errorf("%d purchases are left", left)
+		}
+	})
+}
