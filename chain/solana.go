@@ -105,7 +105,7 @@ func (s *Solana) TokenAccounts(ctx context.Context, asset protocol.Asset, owners
 	keys := []solana.PublicKey{mintKey}
 	for _, program := range programs {
 		for _, owner := range owners {
-			key, _, err := solana.FindAssociatedTokenAddressWithProgram(SolanaKey(owner), mintKey, program)
+			key, _, err := solana.FindProgramAddress([][]byte{SolanaKey(owner).Bytes(), program[:], mintKey[:]}, solana.SPLAssociatedTokenAccountProgramID)
 			if err != nil {
 				return nil, err
 			}

@@ -84,16 +84,16 @@ func (s *Solana) sign(ctx context.Context, plan SolanaPlan, signer wallet.Signer
 	if err != nil {
 		return nil, err
 	}
-	id, err := SignSolana(tx, signer)
+	id, err := tx.Sign(signer)
 	if err != nil {
 		return nil, err
 	}
-	wire, err := tx.ToBase64()
+	wire := protocol.EncodeBase64(tx.Wire())
 	return &Transaction{
 		ID:        id.String(),
 		broadcast: func(ctx context.Context) error { return s.broadcast(ctx, id, wire) },
 		included:  func(ctx context.Context) (bool, error) { return s.included(ctx, id) },
-	}, err
+	}, nil
 }
 
 func (s *Solana) broadcast(ctx context.Context, id solana.Signature, wire string) error {

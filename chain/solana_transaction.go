@@ -6,8 +6,6 @@ import (
 	"slices"
 
 	"github.com/gagliardetto/solana-go"
-
-	"x402.example/x402/wallet"
 )
 
 // The few instructions that we need are encoded here, because solana-go's
@@ -47,44 +45,26 @@ type SolanaPlan struct {
 func (p SolanaPlan) priorityFee() uint64 { return (uint64(p.Units)*p.UnitPrice + 999_999) / 1_000_000 }
 
 // Compile makes the unsigned transaction, of version 0 or 1. It refuses one that is too large for its version.
-func (p SolanaPlan) Compile(version int, blockhash solana.Hash) (*solana.Transaction, error) {
-	const maxSizeV0, maxLoadedBytes = 1232, 4 << 20
-	instructions, maxSize := p.Instructions, solana.MaxTransactionSizeV1
-	format := solana.TransactionV1Config(solana.TransactionConfig{}.
-		WithComputeUnitLimit(p.Units).WithPriorityFee(p.priorityFee()).WithLoadedAccountsDataSizeLimit(maxLoadedBytes))
+func (p SolanaPlan) Compile(version int, blockhash solana.Hash) (*SolanaTransaction, error) {
+	instructions, maxSize := p.Instructions, maxSizeV1
 	if version == 0 {
-		format, maxSize = solana.TransactionMessageVersion(solana.MessageVersionV0), maxSizeV0
-		instructions = slices.Concat([]solana.Instruction{
+		maxSize, instructions = maxSizeV0, slices.Concat([]solana.Instruction{
 			solana.NewInstruction(solana.ComputeBudget, nil, binary.LittleEndian.AppendUint32([]byte{opSetComputeUnitLimit}, p.Units)),
 			solana.NewInstruction(solana.ComputeBudget, nil, binary.LittleEndian.AppendUint64([]byte{opSetComputeUnitPrice}, p.UnitPrice)),
 		}, instructions)
 	}
-	tx, err := solana.NewTransaction(instructions, blockhash, solana.TransactionPayer(p.FeePayer), format)
+	compiled, err := solana.NewTransaction(instructions, blockhash, solana.TransactionPayer(p.FeePayer))
 	if err != nil {
 		return nil, err
 	}
-	tx.Signatures = make([]solana.Signature, tx.Message.Header.NumRequiredSignatures)
-	wire, err := tx.MarshalBinary()
-	if err == nil && len(wire) > maxSize {
-		err = fmt.Errorf("the transaction would have %d bytes, above Solana's limit of %d", len(wire), maxSize)
+	tx := &SolanaTransaction{Signers: compiled.Message.Signers(), signatures: make([]byte, solana.SignatureLength*int(compiled.Message.Header.NumRequiredSignatures))}
+	if version == 1 {
+		tx.Message = p.messageV1(compiled.Message)
+	} else if tx.Message, err = compiled.Message.SetVersion(solana.MessageVersionV0).MarshalBinary(); err != nil {
+		return nil, err
 	}
-	return tx, err
-}
-
-// SignSolana puts the signer's signature in its place in a compiled transaction, and returns it.
-func SignSolana(tx *solana.Transaction, signer wallet.Signer) (solana.Signature, error) {
-	place := slices.Index(tx.Message.Signers(), SolanaKey(signer.Address()))
-	if place < 0 {
-		return solana.Signature{}, fmt.Errorf("the transaction is not for %s to sign", signer.Address())
+	if size := len(tx.Wire()); size > maxSize {
+		return nil, fmt.Errorf("the transaction would have %d bytes, above Solana's limit of %d", size, maxSize)
 	}
-	message, err := tx.Message.MarshalBinary()
-	if err != nil {
-		return solana.Signature{}, err
-	}
-	signature, err := signer.Sign(message)
-	if err != nil {
-		return solana.Signature{}, err
-	}
-	tx.Signatures[place] = solana.SignatureFromBytes(signature)
-	return tx.Signatures[place], nil
+	return tx, nil
 }

@@ -83,23 +83,16 @@ func (exactSolana) Sign(ctx context.Context, nodes *chain.Nodes, o Order) (Signe
 	if err != nil {
 		return Signed{}, err
 	}
-	signature, err := chain.SignSolana(tx, o.Signer)
+	signature, err := tx.Sign(o.Signer)
 	if err != nil {
 		return Signed{}, err
 	}
 	return sealSolana(o, tx, solanaEvidence{p.source.Address, fingerprint(signature[:]), recent.Slot, recent.LastHeight})
 }
 
-func sealSolana(o Order, tx *solana.Transaction, e solanaEvidence) (s Signed, err error) {
-	s = Signed{Extensions: o.Advertised, Expires: o.Now.Add(blockhashLife)}
-	if s.Exclusive, err = messageKey(o.Quote.Network, tx); err != nil {
-		return Signed{}, err
-	}
-	wire, err := tx.MarshalBinary()
-	if err != nil {
-		return Signed{}, err
-	}
-	if s.Payload, err = json.Marshal(solanaPayload{wire}); err != nil {
+func sealSolana(o Order, tx *chain.SolanaTransaction, e solanaEvidence) (s Signed, err error) {
+	s = Signed{Extensions: o.Advertised, Expires: o.Now.Add(blockhashLife), Exclusive: messageKey(o.Quote.Network, tx)}
+	if s.Payload, err = json.Marshal(solanaPayload{tx.Wire()}); err != nil {
 		return Signed{}, err
 	}
 	s.Evidence, err = json.Marshal(e)
@@ -166,7 +159,7 @@ func (o solanaOffer) plan(source chain.TokenAccount, targets []chain.TokenAccoun
 }
 
 // compile takes the oldest version in which the payment fits, since that is the one most nodes know.
-func (p solanaPayment) compile(blockhash solana.Hash) (tx *solana.Transaction, err error) {
+func (p solanaPayment) compile(blockhash solana.Hash) (tx *chain.SolanaTransaction, err error) {
 	for _, version := range p.versions {
 		if tx, err = p.Compile(version, blockhash); err == nil {
 			return tx, nil
@@ -176,9 +169,8 @@ func (p solanaPayment) compile(blockhash solana.Hash) (tx *solana.Transaction, e
 }
 
 // messageKey names a transaction as the chain does when it refuses a replay: by its message, whoever has signed it.
-func messageKey(network protocol.Network, tx *solana.Transaction) (string, error) {
-	message, err := tx.Message.MarshalBinary()
-	return string(network) + "/" + fingerprint(message), err
+func messageKey(network protocol.Network, tx *chain.SolanaTransaction) string {
+	return string(network) + "/" + fingerprint(tx.Message)
 }
 
 func fingerprint(data []byte) string {
@@ -191,17 +183,12 @@ func identifySolana(offer protocol.Offer, raw json.RawMessage) (Identity, error)
 	if err := json.Unmarshal(raw, &p); err != nil {
 		return Identity{}, fmt.Errorf("the payment is malformed: %w", err)
 	}
-	if len(p.Transaction) > solana.MaxTransactionSizeV1 {
-		return Identity{}, errors.New("the payment's transaction is larger than Solana allows")
-	}
-	tx, err := solana.TransactionFromBytes(p.Transaction)
+	tx, err := chain.ParseSolana(p.Transaction)
 	if err != nil {
-		return Identity{}, errors.New("the payment has no transaction that can be read")
+		return Identity{}, fmt.Errorf("the payment's transaction %w", err)
 	}
-	signers := tx.Message.Signers()
-	if len(signers) < 2 {
+	if len(tx.Signers) < 2 {
 		return Identity{}, errors.New("the payment's transaction has no signer besides the fee payer")
 	}
-	key, err := messageKey(offer.Network, tx)
-	return Identity{Payer: protocol.Address(signers[1].String()), Key: key, Expires: time.Now().Add(blockhashLife)}, err
+	return Identity{Payer: protocol.Address(tx.Signers[1].String()), Key: messageKey(offer.Network, tx), Expires: time.Now().Add(blockhashLife)}, nil
 }

@@ -84,11 +84,14 @@ func (b solanaBuyer) sign(extra string) solanaPurchase {
 	if err != nil {
 		b.t.Fatal(err)
 	}
-	tx, err := solana.TransactionFromBase64(gjson.GetBytes(signed.Payload, "transaction").Str)
-	if err != nil {
+	p := solanaPurchase{Signed: signed, claim: scheme.Claim{Quote: q, Evidence: signed.Evidence, Expires: signed.Expires}}
+	if wire, _ := protocol.DecodeBase64(gjson.GetBytes(signed.Payload, "transaction").Str); wire[0] == 0x81 {
+		return p // of version 1
+	} else if p.tx, err = solana.TransactionFromBytes(wire); err != nil {
 		b.t.Fatal(err)
 	}
-	return solanaPurchase{signed, scheme.Claim{Quote: q, Evidence: signed.Evidence, Expires: signed.Expires}, tx, tx.Signatures[1]}
+	p.signature = p.tx.Signatures[1]
+	return p
 }
 
 func solanaSplits(n int, fields string) string {
@@ -174,14 +177,18 @@ func TestSolanaPurchasesDifferUnderOneBlockhash(t *testing.T) {
 
 func TestSolanaTakesTheOldestVersionThatFits(t *testing.T) {
 	b := newSolanaBuyer(t)
-	for extra, want := range map[string]solana.MessageVersion{
-		sponsored: solana.MessageVersionV0,
-		sponsored + `,"transactionVersions":[1,0]`:                                      solana.MessageVersionV0,
-		sponsored + `,"transactionVersions":[1,2]`:                                      solana.MessageVersionV1,
-		solanaSplits(8, `,"ataCreationRequired":true`) + `,"transactionVersions":[0,1]`: solana.MessageVersionV1,
+	for extra, want := range map[string]int{
+		sponsored: 0,
+		sponsored + `,"transactionVersions":[1,0]`:                                      0,
+		sponsored + `,"transactionVersions":[1,2]`:                                      1,
+		solanaSplits(8, `,"ataCreationRequired":true`) + `,"transactionVersions":[0,1]`: 1,
 	} {
-		if got := b.sign(extra).tx.Message.GetVersion(); got != want {
-			t.Errorf("%s: got version %d, want %d", extra, got, want)
+		p := b.sign(extra)
+		if isV0 := p.tx != nil && p.tx.Message.IsVersioned(); isV0 != (want == 0) {
+			t.Errorf("%s: want version %d", extra, want)
+		}
+		if id, err := scheme.Identify(p.claim.Quote.Offer, p.Payload); err != nil || id.Payer != b.key.Address() || id.Key != p.Exclusive {
+			t.Errorf("%s: a seller reads it as %+v, %v", extra, id, err)
 		}
 	}
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/ethereum/go-ethereum/accounts"
 	"github.com/ethereum/go-ethereum/crypto"
-	"github.com/gagliardetto/solana-go/bip39"
 	"golang.org/x/text/unicode/norm"
 
 	"x402.example/x402/fault"
@@ -70,19 +69,11 @@ func ParsePhrase(text string, d Derivation) (*Key, error) {
 	if err != nil {
 		return nil, err
 	}
-	words := phraseWords(strings.ToLower(norm.NFKD.String(value)))
-	for i, word := range words {
-		if _, known := bip39.GetWordIndex(word); !known {
-			return nil, fault.Usage.New("word %d of the phrase is not in the English BIP-39 word list", i+1)
-		}
+	seed, err := phraseSeed(phraseWords(strings.ToLower(norm.NFKD.String(value))), norm.NFKD.String(d.Passphrase))
+	if err != nil {
+		return nil, err
 	}
-	phrase := strings.Join(words, " ")
-	if n := len(words); n < 12 || n > 24 || n%3 != 0 {
-		return nil, fault.Usage.New("the phrase has %d words, not 12, 15, 18, 21 or 24", n)
-	} else if !bip39.IsMnemonicValid(phrase) {
-		return nil, fault.Usage.New("the phrase fails its checksum: a word is wrong or out of order")
-	}
-	return derive(d.Family, bip39.NewSeed(phrase, norm.NFKD.String(d.Passphrase)), path)
+	return derive(d.Family, seed, path)
 }
 
 // phraseWords follows the numbers where each word has its own, since wallets
