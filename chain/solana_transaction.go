@@ -1,6 +1,7 @@
 package chain
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"slices"
@@ -53,10 +54,11 @@ func (p SolanaPlan) Compile(version int, blockhash solana.Hash) (*SolanaTransact
 			solana.NewInstruction(solana.ComputeBudget, nil, binary.LittleEndian.AppendUint64([]byte{opSetComputeUnitPrice}, p.UnitPrice)),
 		}, instructions)
 	}
-	compiled, err := solana.NewTransaction(instructions, blockhash, solana.TransactionPayer(p.FeePayer))
+	compiled, err := solana.NewTransaction(append([]solana.Instruction{roster(instructions)}, instructions...), blockhash, solana.TransactionPayer(p.FeePayer))
 	if err != nil {
 		return nil, err
 	}
+	compiled.Message.Instructions = compiled.Message.Instructions[1:]
 	tx := &SolanaTransaction{Signers: compiled.Message.Signers(), signatures: make([]byte, solana.SignatureLength*int(compiled.Message.Header.NumRequiredSignatures))}
 	if version == 1 {
 		tx.Message = p.messageV1(compiled.Message)
@@ -67,4 +69,15 @@ func (p SolanaPlan) Compile(version int, blockhash solana.Hash) (*SolanaTransact
 		return nil, fmt.Errorf("the transaction would have %d bytes, above Solana's limit of %d", size, maxSize)
 	}
 	return tx, nil
+}
+
+// roster is a throwaway instruction that names every account, sorted. solana-go keeps
+// accounts in the order in which it meets them, and other clients sort theirs.
+func roster(instructions []solana.Instruction) solana.Instruction {
+	var all solana.AccountMetaSlice
+	for _, instruction := range instructions {
+		all = append(append(all, instruction.Accounts()...), solana.Meta(instruction.ProgramID()))
+	}
+	slices.SortFunc(all, func(a, b *solana.AccountMeta) int { return bytes.Compare(a.PublicKey[:], b.PublicKey[:]) })
+	return solana.NewInstruction(instructions[0].ProgramID(), all, nil)
 }

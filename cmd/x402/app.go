@@ -16,6 +16,7 @@ import (
 	"x402.example/x402/internal/config"
 	"x402.example/x402/pay"
 	"x402.example/x402/protocol"
+	"x402.example/x402/wallet"
 )
 
 // app is what the commands share. Nothing is read or opened until a command asks for it.
@@ -27,9 +28,10 @@ type app struct {
 	// reported says that --json has printed its one object.
 	reported bool
 
-	loaded lazy[*config.Config]
-	opened lazy[*budget.Ledger]
-	names  lazy[map[protocol.Endpoint]string]
+	loaded  lazy[*config.Config]
+	opened  lazy[*budget.Ledger]
+	warming sync.WaitGroup
+	names   lazy[map[protocol.Endpoint]string]
 }
 
 // lazy is a value that is made on first use.
@@ -79,6 +81,7 @@ func (a *app) look(ctx context.Context, fn func(budget.View) error) error {
 }
 
 func (a *app) close() {
+	a.warming.Wait()
 	if ledger := a.opened.value; ledger != nil {
 		_ = ledger.Close() // every change is on disk already
 	}
@@ -91,6 +94,12 @@ func (a *app) nodes() (*chain.Nodes, error) {
 	}
 	urls, err := c.Nodes()
 	return &chain.Nodes{URLs: urls}, err
+}
+
+// warmUp starts what a payment will need, so that it overlaps the work that comes before one.
+func (a *app) warmUp(ctx context.Context) {
+	a.warming.Go(func() { _, _ = a.ledger(ctx) }) // whoever asks for it next gets any error
+	go wallet.Warm()
 }
 
 // payer puts together the owner's ledger, wallets, hooks and prompt.

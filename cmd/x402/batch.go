@@ -16,7 +16,6 @@ import (
 	"x402.example/x402/mcpcall"
 	"x402.example/x402/mcpcall/args"
 	"x402.example/x402/pay"
-	"x402.example/x402/wallet"
 )
 
 func init() { register(groupPay, newBatch) }
@@ -81,7 +80,7 @@ func parseJobs(s string) (int, error) {
 }
 
 func (f *batchFlags) run(ctx context.Context, a *app, words []string) error {
-	go wallet.Warm()
+	a.warmUp(ctx)
 	server, tool, extra, err := a.serverAndTool(words)
 	if err != nil {
 		return err

@@ -17,7 +17,6 @@ import (
 	"x402.example/x402/mcpcall"
 	"x402.example/x402/mcpcall/args"
 	"x402.example/x402/pay"
-	"x402.example/x402/wallet"
 )
 
 func init() { register(groupPay, newCall) }
@@ -63,7 +62,7 @@ The result goes to standard output, and the receipt to standard error.`,
 }
 
 func (f *callFlags) run(ctx context.Context, a *app, words []string) error {
-	go wallet.Warm()
+	a.warmUp(ctx)
 	server, tool, words, err := a.serverAndTool(words)
 	if err != nil {
 		return err
