@@ -28,7 +28,8 @@ func (t *Tool) Wrap(handler Handler) Handler {
 // not shown the payment. Every refusal is a result; an error is the handler's or a hook's.
 //
 // A call whose payment is good runs to its end even if ctx is canceled: otherwise a
-// caller could hang up once the work was done, and keep the money.
+// caller could hang up once the work was done, and keep the money. Any result but an error or
+// a request for input is charged for, so a handler must wait for a task rather than return it.
 func (t *Tool) Call(ctx context.Context, params json.RawMessage, handler Handler) (json.RawMessage, error) {
 	params, envelope, proof := split(params)
 	t, ruling, err := t.consult(ctx, params)

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -29,7 +30,10 @@ type collector struct {
 	wall    *Wall
 	journal Journal
 	woken   chan struct{}
-	// finish asks for one last round; abort cuts it short.
+	// settling has the debts under way, and busy counts them.
+	settling sync.WaitGroup
+	busy     atomic.Int32
+	// finish asks it to settle what is due and stop; abort cuts that short.
 	finish, abort context.CancelFunc
 	done          chan struct{}
 }
@@ -41,13 +45,18 @@ func startCollector(w *Wall, journal Journal) *collector {
 	polling, c.finish = context.WithCancel(working)
 	go func() {
 		defer close(c.done)
-		for c.round(working); polling.Err() == nil; c.round(working) {
+		for polling.Err() == nil {
+			c.takeUp(working)
 			select {
 			case <-polling.Done():
 			case <-c.woken:
 			case <-time.After(pollEvery):
 			}
 		}
+		for more := true; more; more = c.takeUp(working) {
+			c.settling.Wait()
+		}
+		c.settling.Wait()
 	}()
 	return c
 }
@@ -66,27 +75,31 @@ func (c *collector) close(ctx context.Context) {
 	c.abort()
 }
 
-// round settles debts until none is due.
-func (c *collector) round(ctx context.Context) {
-	for ctx.Err() == nil {
-		debts, err := c.journal.Due(ctx, c.wall.config.Facilitator.String(), collectAtOnce)
-		if c.wall.warn(ctx, "looking for debts", err) || len(debts) == 0 {
-			return
-		}
-		var group sync.WaitGroup
-		for _, debt := range debts {
-			debt.Attempt, debt.Wait = debt.Attempt+1, leaseTerm
-			var ours bool
-			if ours, err = c.journal.Revise(ctx, debt, debt.Attempt-1); err != nil {
-				break
-			} else if ours {
-				group.Go(func() { c.collect(ctx, debt) })
-			}
-		}
-		if group.Wait(); c.wall.warn(ctx, "taking up a debt", err) {
-			return
+// takeUp starts on as many due debts as there is room for, and reports whether there were any.
+// It waits for none, as one that is slow must not keep the others until they expire.
+func (c *collector) takeUp(ctx context.Context) bool {
+	room := collectAtOnce - int(c.busy.Load())
+	if room == 0 || ctx.Err() != nil {
+		return false
+	}
+	debts, err := c.journal.Due(ctx, c.wall.config.Facilitator.String(), room)
+	if c.wall.warn(ctx, "looking for debts", err) {
+		return false
+	}
+	for _, debt := range debts {
+		debt.Version, debt.Attempt, debt.Wait = debt.Version+1, debt.Attempt+1, leaseTerm
+		if ours, err := c.journal.Revise(ctx, debt); c.wall.warn(ctx, "taking up a debt", err) {
+			return false
+		} else if ours {
+			c.busy.Add(1)
+			c.settling.Go(func() {
+				defer c.wake()
+				defer c.busy.Add(-1)
+				c.collect(ctx, debt)
+			})
 		}
 	}
+	return len(debts) > 0
 }
 
 func (c *collector) collect(ctx context.Context, debt Debt) {

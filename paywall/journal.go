@@ -15,8 +15,8 @@ type Journal interface {
 	Store
 	// Record adds a debt.
 	Record(ctx context.Context, debt Debt) error
-	// Revise replaces a debt if it is still at that attempt, and reports whether it was.
-	Revise(ctx context.Context, debt Debt, attempt int) (bool, error)
+	// Revise replaces a debt if the stored Version is one less than this one's, and reports whether it was.
+	Revise(ctx context.Context, debt Debt) (bool, error)
 	// Due lists, oldest first, debts whose Wait is over and that are this facilitator's or have expired.
 	Due(ctx context.Context, facilitator string, limit int) ([]Debt, error)
 	// Clear forgets a debt.
@@ -27,8 +27,10 @@ type Journal interface {
 // charge, or the return of what is in escrow. To repeat one does no harm.
 type Debt struct {
 	Key Key `json:"-"`
+	// Version goes up with every write, so that nobody acts on a debt that has changed since they read it.
+	Version int `json:"-"`
 	// Attempt counts the times that a collector has taken the debt up.
-	Attempt int `json:"-"`
+	Attempt int `json:"attempt"`
 	// Wait is how long after this write the debt falls due. A journal times it on its own clock.
 	Wait        time.Duration `json:"-"`
 	Facilitator string        `json:"facilitator"`
@@ -90,9 +92,13 @@ func (l *lease) revise(ctx context.Context, change func(*Debt)) bool {
 	if l.ended {
 		return false
 	}
+	version := l.debt.Version
 	change(&l.debt)
-	ours, err := l.journal.Revise(ctx, l.debt, l.debt.Attempt)
-	if !l.wall.warn(ctx, "recording a debt", err) && !ours {
+	l.debt.Version = version + 1
+	ours, err := l.journal.Revise(ctx, l.debt)
+	if l.wall.warn(ctx, "recording a debt", err) {
+		l.debt.Version = version
+	} else if !ours {
 		l.ended = true // we stalled for so long that a collector has taken over
 	}
 	if !l.ended {

@@ -45,11 +45,11 @@ func (j *journal) Record(ctx context.Context, debt paywall.Debt) error {
 	return j.Store.Record(ctx, j.hasten(debt))
 }
 
-func (j *journal) Revise(ctx context.Context, debt paywall.Debt, attempt int) (bool, error) {
+func (j *journal) Revise(ctx context.Context, debt paywall.Debt) (bool, error) {
 	if j.dead.Load() {
 		return false, errDead
 	}
-	return j.Store.Revise(ctx, j.hasten(debt), attempt)
+	return j.Store.Revise(ctx, j.hasten(debt))
 }
 
 func (j *journal) Due(ctx context.Context, facilitator string, limit int) ([]paywall.Debt, error) {
@@ -286,10 +286,53 @@ func TestADebtIsTriedAgain(t *testing.T) {
 	s.journal.hasty.Store(false)
 	s.script(inTurn(refused()))
 	s.wantGoods(s.pay(s.sign()))
+	s.awaitCollection()
+	s.want(1, "upto 7", "upto 7")
+}
+
+func (s *meteredShop) awaitCollection() {
+	s.Helper()
 	for deadline := time.Now().Add(time.Minute); !strings.Contains(s.log.String(), paywall.EventCollected) && time.Now().Before(deadline); {
 		time.Sleep(50 * time.Millisecond)
 	}
-	s.want(1, "upto 7", "upto 7")
+	s.wantLog(paywall.EventCollected)
+}
+
+func TestASlowSettlementHoldsUpNoOther(t *testing.T) {
+	s := newMeteredShop(t, paywall.UpTo, true)
+	s.journal.hasty.Store(false)
+	stuck, free := make(chan bool), make(chan bool)
+	defer close(free)
+	s.script(func(step string) (*protocol.Receipt, error) {
+		if step == "upto 7" {
+			stuck <- true
+			<-free
+		}
+		return nil, nil
+	})
+	s.wantGoods(s.pay(s.sign()))
+	<-stuck
+	s.charge(8000)
+	s.wantGoods(s.pay(s.sign()))
+	s.awaitCollection()
+}
+
+// While a handler runs, its debt is the return of the escrow. A collector that read that must not put it back over the charge.
+func TestAStaleReadCannotUndoACharge(t *testing.T) {
+	s := newMeteredShop(t, paywall.AuthCapture, true)
+	var read []paywall.Debt
+	charge := s.handler
+	s.handler = func(ctx context.Context, params json.RawMessage) (json.RawMessage, error) {
+		time.Sleep(2 * time.Millisecond) // so that it has fallen due
+		read, _ = s.journal.Store.Due(ctx, s.String(), 1)
+		return charge(ctx, params)
+	}
+	s.wantGoods(s.pay(s.sign()))
+	read[0].Version++
+	if taken, err := s.journal.Revise(t.Context(), read[0]); taken || err != nil {
+		t.Error(taken, err)
+	}
+	s.restart("capture 7")
 }
 
 func TestAPaymentAboutToLapseGetsNoCredit(t *testing.T) {

@@ -74,20 +74,23 @@ func testDebts(t *testing.T, a, b paywall.Journal) {
 			t.Fatalf("%s: due %+v (%v, %v), want %+v", what, got, err, err2, want)
 		}
 	}
-	revise := func(attempt int, want bool) error {
+	revise := func(version int, want bool) error {
 		t.Helper()
-		done, err := a.Revise(ctx, debt, attempt)
+		debt.Version = version
+		done, err := a.Revise(ctx, debt)
 		if done != want {
-			t.Fatalf("revising from attempt %d: %t, %v", attempt, done, err)
+			t.Fatalf("revising to version %d: %t, %v", version, done, err)
 		}
 		return err
 	}
 	wantDue("before its wait is over", "ours", a.Record(ctx, debt))
 	debt.Wait, debt.Attempt = 0, 1
-	wantDue("once its wait is over", "ours", revise(0, true), debt)
-	wantDue("for another facilitator", "theirs", revise(0, false))
+	err := revise(1, true)
+	wantDue("once its wait is over", "ours", err, debt)
+	wantDue("for another facilitator", "theirs", revise(1, false))
 	debt.Expires = debt.Expires.Add(-2 * time.Hour)
-	wantDue("once it has expired", "theirs", revise(1, true), debt)
+	err = revise(2, true)
+	wantDue("once it has expired", "theirs", err, debt)
 	wantDue("once it is cleared", "ours", a.Clear(ctx, debt.Key))
-	wantDue("after a late revision", "ours", revise(1, false))
+	wantDue("after a late revision", "ours", revise(3, false))
 }

@@ -17,7 +17,7 @@ var schema = sqldb.Schema{Name: "seller's store", Migrations: []string{`
 	CREATE TABLE seller_claims (key BYTEA PRIMARY KEY, mark BIGINT NOT NULL, until BIGINT NOT NULL);
 	CREATE INDEX seller_claims_by_expiry ON seller_claims (until);
 	CREATE TABLE seller_debts (
-		key BYTEA PRIMARY KEY, attempt BIGINT NOT NULL, due BIGINT NOT NULL,
+		key BYTEA PRIMARY KEY, version BIGINT NOT NULL, due BIGINT NOT NULL,
 		facilitator TEXT NOT NULL, expires BIGINT NOT NULL, body TEXT NOT NULL);
 	CREATE INDEX seller_debts_by_due ON seller_debts (due);
 `}}
@@ -97,14 +97,14 @@ func (s *Store) remove(ctx context.Context, statement string, key paywall.Key) e
 func (s *Store) Record(ctx context.Context, debt paywall.Debt) error {
 	// A row with this key is left from a try that came to nothing, since the payment has been claimed anew.
 	_, err := s.write(ctx, debt, `INSERT INTO seller_debts VALUES ($1, $2, $3, $4, $5, $6)
-		ON CONFLICT (key) DO UPDATE SET attempt = $2, due = $3, facilitator = $4, expires = $5, body = $6`)
+		ON CONFLICT (key) DO UPDATE SET version = $2, due = $3, facilitator = $4, expires = $5, body = $6`)
 	return err
 }
 
 // Revise implements paywall.Journal.
-func (s *Store) Revise(ctx context.Context, debt paywall.Debt, attempt int) (bool, error) {
-	return s.write(ctx, debt, `UPDATE seller_debts SET attempt = $2, due = $3, facilitator = $4, expires = $5, body = $6
-		WHERE key = $1 AND attempt = $7`, attempt)
+func (s *Store) Revise(ctx context.Context, debt paywall.Debt) (bool, error) {
+	return s.write(ctx, debt, `UPDATE seller_debts SET version = $2, due = $3, facilitator = $4, expires = $5, body = $6
+		WHERE key = $1 AND version = $7`, debt.Version-1)
 }
 
 func (s *Store) write(ctx context.Context, debt paywall.Debt, statement string, more ...any) (changed bool, err error) {
@@ -113,7 +113,7 @@ func (s *Store) write(ctx context.Context, debt paywall.Debt, statement string, 
 		return false, err
 	}
 	err = s.db.Write(ctx, func(tx *sqldb.Tx) error {
-		row := []any{debt.Key[:], debt.Attempt, tx.Now().Add(debt.Wait).UnixMilli(), debt.Facilitator, debt.Expires.UnixMilli(), string(body)}
+		row := []any{debt.Key[:], debt.Version, tx.Now().Add(debt.Wait).UnixMilli(), debt.Facilitator, debt.Expires.UnixMilli(), string(body)}
 		changed = tx.Exec(statement, append(row, more...)...) == 1
 		return nil
 	})
@@ -123,12 +123,12 @@ func (s *Store) write(ctx context.Context, debt paywall.Debt, statement string, 
 // Due implements paywall.Journal.
 func (s *Store) Due(ctx context.Context, facilitator string, limit int) (debts []paywall.Debt, err error) {
 	err = s.db.Read(ctx, func(tx *sqldb.Tx) error {
-		for scan := range tx.Query(`SELECT key, attempt, body FROM seller_debts
+		for scan := range tx.Query(`SELECT key, version, body FROM seller_debts
 			WHERE due <= $1 AND (facilitator = $2 OR expires < $3) ORDER BY due LIMIT $4`,
 			tx.Now().UnixMilli(), facilitator, time.Now().UnixMilli(), limit) {
 			var debt paywall.Debt
 			var key, body []byte
-			scan(&key, &debt.Attempt, &body)
+			scan(&key, &debt.Version, &body)
 			copy(debt.Key[:], key)
 			tx.Fail(json.Unmarshal(body, &debt))
 			debts = append(debts, debt)
