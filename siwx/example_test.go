@@ -34,10 +34,9 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	meta := siwx.Attach(nil, encoded)
 
 	// The seller learns who is calling. To any other seller the proof is worthless.
-	proof, err := siwx.Attached(meta)
+	proof, err := siwx.Decode(encoded)
 	if err != nil {
 		log.Fatal(err)
 	}

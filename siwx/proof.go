@@ -3,7 +3,6 @@ package siwx
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -69,24 +68,6 @@ func (c *Challenge) Sign(network protocol.Network, signer wallet.Signer) (proof 
 	}
 	data, err := json.Marshal(Proof{c.Info, address, network, signatureType(network), signature})
 	return protocol.EncodeBase64(data), err
-}
-
-// Attach returns a copy of an MCP request's _meta that also carries an encoded proof.
-func Attach(meta map[string]any, proof string) map[string]any {
-	out := map[string]any{}
-	maps.Copy(out, meta)
-	out[protocol.MetaSignIn] = proof
-	return out
-}
-
-// Attached decodes the proof in an MCP request's _meta. It returns nil, with no error, if there is none.
-func Attached(meta map[string]any) (*Proof, error) {
-	value, present := meta[protocol.MetaSignIn]
-	if !present {
-		return nil, nil
-	}
-	encoded, _ := value.(string) // Decode refuses the empty string
-	return Decode(encoded)
 }
 
 // Decode reads an encoded proof. Nothing in it can be believed until Verify has passed.
