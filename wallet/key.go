@@ -23,7 +23,7 @@ const secretBytes = 32
 // and prints as its address: only Reveal gives the secret.
 type Key struct {
 	address protocol.Address
-	// Pointers, which fmt does not follow even when it prints a Key by reflection.
+	// Pointers, which %v does not follow even when it prints a Key by reflection.
 	evm    *ecdsa.PrivateKey
 	solana *ed25519.PrivateKey
 }
@@ -86,5 +86,5 @@ func (k *Key) secret() []byte {
 	return crypto.FromECDSA(k.evm)
 }
 
-// Format prints the address, whatever the verb.
-func (k *Key) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, string(k.address)) }
+// Format prints the address, whatever the verb. It takes a value, so that a copy prints the same.
+func (k Key) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, string(k.address)) }

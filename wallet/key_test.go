@@ -101,6 +101,10 @@ func TestKeyPrintsAsItsAddress(t *testing.T) {
 	if want := strings.Repeat(devAddress+" ", 5) + "{}"; got != want {
 		t.Errorf("got %s", got)
 	}
+	key = must(Generate(protocol.Solana))
+	if got := fmt.Sprintf("%s", any(*key)); got != string(key.Address()) {
+		t.Errorf("a copy prints as %s", got)
+	}
 }
 
 func TestPlayAddressIsThatOfItsKey(t *testing.T) {
