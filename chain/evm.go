@@ -149,9 +149,15 @@ func (e *EVM) Receipts(ctx context.Context, ids []Word) (map[Word]Receipt, error
 
 // Input is what a transaction asked for.
 type Input struct {
-	ID   Word           `json:"hash"`
-	To   common.Address `json:"to,omitzero"`
-	Data hexutil.Bytes  `json:"input"`
+	ID Word `json:"hash"`
+	// To is nil if it made a contract.
+	To   *common.Address `json:"to"`
+	Data hexutil.Bytes   `json:"input"`
+}
+
+// Calls reports whether the transaction is itself a call of the contract.
+func (in Input) Calls(contract protocol.Address) bool {
+	return in.To != nil && *in.To == contract.EVM()
 }
 
 // Inputs looks up transactions. It leaves out those that are unknown.

@@ -222,6 +222,15 @@ func TestAMeteredChargeThatCannotBeProvedCountsInFull(t *testing.T) {
 	f.want(t, signedIn+blocksADay, hidden.Claim, Finding{Fate: Used})
 }
 
+func TestAPaymentCashedByAConstructorIsFound(t *testing.T) {
+	t.Parallel()
+	f, m := newFakeEVM(t), newClaim(t, "upto", uptoExtra)
+	data, transfer := f.uptoCall(signedIn+2, m, 1)
+	tx := f.mine(signedIn+2, third, data, transfer)
+	f.inputs[common.HexToHash(tx)] = chain.Input{ID: common.HexToHash(tx), Data: data} // its "to" is null
+	f.want(t, signedIn+50, m.Claim, Finding{Fate: Used, Transaction: tx})
+}
+
 func TestPermit2Cancellations(t *testing.T) {
 	t.Parallel()
 	f := newFakeEVM(t)

@@ -71,7 +71,7 @@ func (f *fakeEVM) set(block int, call chain.Call, answer ...word) {
 // mine adds a transaction and its events. One with none has failed.
 func (f *fakeEVM) mine(block int, to protocol.Address, data []byte, events ...chain.Log) string {
 	id := randomWord()
-	f.inputs[id] = chain.Input{ID: id, To: to.EVM(), Data: data}
+	f.inputs[id] = chain.Input{ID: id, To: new(to.EVM()), Data: data}
 	for _, event := range events {
 		event.Block, event.Transaction = chain.Height(block), id
 		f.logs = append(f.logs, event)

@@ -57,7 +57,7 @@ func (p proxied) decode(in chain.Input) proxyCall {
 	}
 	for function, skip := range map[string]int{"settle(" + arguments: 0, "settleWithPermit(" + permit + arguments: permitWords} {
 		data, called := bytes.CutPrefix(in.Data, chain.Call{Function: function}.Data())
-		if args := chain.Unpack(data); called && in.To == p.proxy().EVM() && len(args) > skip+ownerAt {
+		if args := chain.Unpack(data); called && in.Calls(p.proxy()) && len(args) > skip+ownerAt {
 			return proxyCall{Input: in, direct: true, owner: args[skip+ownerAt], nonce: args[skip+2], amount: args[skip+amountAt]}
 		}
 	}
@@ -150,6 +150,6 @@ func (r settlementReader) cancellation(m *matter) (chain.Log, bool) {
 func (r settlementReader) maybeUsed(m *matter, upTo chain.Height) bool {
 	return slices.ContainsFunc(r.transfers(m), func(event chain.Log) bool {
 		call := r.calls[event.Transaction]
-		return event.Block <= upTo && !call.direct && call.To != m.Quote.Token.EVM()
+		return event.Block <= upTo && !call.direct && !call.Calls(m.Quote.Token)
 	})
 }
