@@ -47,15 +47,20 @@ func (s *Solana) History(ctx context.Context, account solana.PublicKey, start, e
 			Slot      uint64
 			Err       *json.RawMessage
 		}
-		if err := s.node.call(ctx, &page, "getSignaturesForAddress", account, options); err != nil {
-			return mentions, wholeAfter, err
-		}
-		if page == nil {
+		// In one round trip, so that behind a load balancer the node whose list ends is the one that says how far back it goes.
+		oldest := uint64(math.MaxUint64)
+		listing := &request{method: "getSignaturesForAddress", params: []any{account, options}, result: &page}
+		err := s.node.batch(ctx, []*request{listing, {method: "getFirstAvailableBlock", result: &oldest}})
+		switch {
+		case listing.err != nil:
+			return mentions, wholeAfter, listing.err
+		case page == nil:
 			return mentions, wholeAfter, s.node.errorf("has no history of %s", account)
-		}
-		if len(page) == 0 {
-			first, err := s.remembersFrom(ctx, start)
-			return mentions, min(wholeAfter, first), err
+		case len(page) == 0:
+			if err == nil && oldest > start {
+				err = s.node.errorf("no longer has the history of slot %d", start)
+			}
+			return mentions, min(wholeAfter, oldest), err
 		}
 		for _, entry := range page {
 			if wholeAfter = entry.Slot; entry.Slot <= start {
@@ -65,19 +70,10 @@ func (s *Solana) History(ctx context.Context, account solana.PublicKey, start, e
 				mentions = append(mentions, Mention{entry.Signature, entry.Slot})
 			}
 		}
-		options.Before = page[len(page)-1].Signature.String()
+		// A node that has not reached the last entry would answer that nothing comes before it.
+		options.Before, options.MinContextSlot = page[len(page)-1].Signature.String(), max(end, wholeAfter)
 	}
 	return mentions, wholeAfter, s.node.errorf("lists more than the limit of %d pages of transactions for %s", maxHistoryPages, account)
-}
-
-// remembersFrom gives the oldest slot that the node has, with an error if that is later than the one needed.
-func (s *Solana) remembersFrom(ctx context.Context, needed uint64) (uint64, error) {
-	first := uint64(math.MaxUint64)
-	err := s.node.call(ctx, &first, "getFirstAvailableBlock")
-	if err == nil && first > needed {
-		err = s.node.errorf("no longer has the history of slot %d", needed)
-	}
-	return first, err
 }
 
 // Signatures gives the signatures on each transaction that succeeded, its id first. It has

@@ -35,6 +35,8 @@ type cluster struct {
 	history        []landed // oldest first
 	broken         string   // a method that fails
 	calls          map[string]int
+	// route sees each round trip first, and may make it that of another node.
+	route func(body string)
 }
 
 type landed struct {
@@ -70,6 +72,9 @@ func (c *cluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	body, _ := io.ReadAll(r.Body)
+	if c.route != nil {
+		c.route(string(body))
+	}
 	var answers []map[string]any
 	for _, request := range gjson.ParseBytes(body).Array() {
 		method, params := request.Get("method").Str, request.Get("params")
@@ -106,7 +111,9 @@ func (c *cluster) result(method string, params gjson.Result) any {
 		page := []object{}
 		for _, tx := range slices.Backward(c.history) {
 			if tx.signatures[0].String() == params.Get("1.before").Str {
-				page = page[:0]
+				if page = page[:0]; c.indexed != 0 && tx.slot > c.indexed {
+					break // as a validator does when it does not know the transaction
+				}
 			} else if tx.slot >= c.first && (c.indexed == 0 || tx.slot <= c.indexed) {
 				page = append(page, object{"signature": tx.signatures[0], "slot": tx.slot, "err": tx.err})
 			}

@@ -257,6 +257,30 @@ func TestSolanaFates(t *testing.T) {
 		}, scheme.Used},
 		{"the history lags", func(c *cluster, p *solanaPurchase) { c.indexed = c.slot; c.land(p.signature); c.advance(dead) }, scheme.Unknown},
 		{"the history is pruned", func(c *cluster, p *solanaPurchase) { c.land(p.signature); c.first = c.land().slot; c.advance(dead) }, scheme.Unknown},
+		{"a pruned node lists, beside one that has everything", func(c *cluster, p *solanaPurchase) {
+			c.land(p.signature)
+			kept := c.land().slot
+			c.advance(dead)
+			c.route = func(body string) {
+				if c.first = 0; strings.Contains(body, "getSignaturesForAddress") {
+					c.first = kept
+				}
+			}
+		}, scheme.Unknown},
+		{"the second page comes from a node that is behind", func(c *cluster, p *solanaPurchase) {
+			c.land(p.signature)
+			c.advance(dead)
+			slot, height := c.slot, c.height
+			for range 10 {
+				c.land()
+			}
+			c.slot, c.height = slot, height // the newest page is not finalized
+			c.route = func(body string) {
+				if strings.Contains(body, "before") {
+					c.indexed = slot
+				}
+			}
+		}, scheme.Unknown},
 		{"a transaction is withheld", func(c *cluster, p *solanaPurchase) { c.land(p.signature).withheld = true; c.advance(dead) }, scheme.Unknown},
 		{"look-ups fail", func(c *cluster, p *solanaPurchase) { c.land(p.signature); c.advance(dead); c.broken = "getTransaction" }, scheme.Unknown},
 		{"the node is gone", func(c *cluster, _ *solanaPurchase) { c.advance(dead); c.Close() }, scheme.Unknown},
