@@ -44,9 +44,20 @@ func (d *Draft) affordable(have *big.Int) error {
 // ErrFailed says that a transaction is in a block, and did nothing but pay its fee.
 var ErrFailed = errors.New("the transaction failed on the chain, and only its fee was paid")
 
-// Transaction is signed. Record its ID before it is broadcast.
+// Lifespan is what can later prove that a transaction will never be in a block.
+type Lifespan struct {
+	// After is a block, or on Solana a slot, that came before the signature.
+	After uint64 `json:"after"`
+	// Nonce is the sender's, on an EVM chain.
+	Nonce uint64 `json:"nonce,omitempty"`
+	// LastHeight is that of the blockhash, on Solana.
+	LastHeight uint64 `json:"lastValidBlockHeight,omitempty"`
+}
+
+// Transaction is signed. Record its ID and Lifespan before it is broadcast.
 type Transaction struct {
-	ID string
+	ID       string
+	Lifespan Lifespan
 
 	broadcast func(context.Context) error
 	// included reports whether it is in a block, with ErrFailed if it failed there.

@@ -57,14 +57,17 @@ func (e *EVM) Head(ctx context.Context) (Block, error) {
 	return head, err
 }
 
-// Lasting is the newest block that lies deep enough below head not to be undone.
-func (e *EVM) Lasting(ctx context.Context, head Block) (Block, error) {
+// Newest gives the head, and the newest block that lies deep enough below it not to be undone.
+func (e *EVM) Newest(ctx context.Context) (head, lasting Block, err error) {
+	if head, err = e.Head(ctx); err != nil {
+		return head, lasting, err
+	}
 	depth := Height(publicNode(e.node.network).depth)
 	blocks, err := e.blocks(ctx, []Height{head.Number - min(depth, head.Number)})
 	if err != nil {
-		return Block{}, err
+		return head, lasting, err
 	}
-	return blocks[0], nil
+	return head, blocks[0], nil
 }
 
 func (e *EVM) blocks(ctx context.Context, heights []Height) ([]Block, error) {

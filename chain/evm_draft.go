@@ -22,6 +22,8 @@ const gasPriceOracle protocol.Address = "0x4200000000000000000000000000000000000
 type unsigned struct {
 	call Call
 	gas  uint64
+	// after is the newest block when it was drafted.
+	after Height
 	// price is the most that a unit of gas may cost. tip is nil on a chain without EIP-1559.
 	price, tip *big.Int
 }
@@ -47,7 +49,7 @@ func (e *EVM) Draft(ctx context.Context, from protocol.Address, call Call) (*Dra
 	}
 
 	network := e.node.network
-	tx := unsigned{call: call, gas: uint64(gas + gas/4), price: price.ToInt()}
+	tx := unsigned{call: call, gas: uint64(gas + gas/4), after: head.Number, price: price.ToInt()}
 	if base := head.BaseFee.ToInt(); base != nil {
 		// The node's price is the base fee and a tip. Leave room for the base fee to double.
 		tx.tip = new(big.Int).Sub(tx.price, base)
@@ -86,8 +88,9 @@ func (e *EVM) sign(ctx context.Context, tx unsigned, signer wallet.Signer) (*Tra
 	id := crypto.Keccak256Hash(raw)
 	return &Transaction{
 		ID:        id.Hex(),
+		Lifespan:  Lifespan{After: uint64(tx.after), Nonce: uint64(nonce)},
 		broadcast: func(ctx context.Context) error { return e.broadcast(ctx, id, raw) },
-		included:  func(ctx context.Context) (bool, error) { return e.included(ctx, id) },
+		included:  func(ctx context.Context) (bool, error) { return e.included(ctx, id.Hex()) },
 	}, nil
 }
 
@@ -122,9 +125,9 @@ func (e *EVM) broadcast(ctx context.Context, id Word, raw hexutil.Bytes) error {
 	return err
 }
 
-func (e *EVM) included(ctx context.Context, id Word) (bool, error) {
+func (e *EVM) included(ctx context.Context, id string) (bool, error) {
 	var receipt Receipt
-	if err := e.node.call(ctx, &receipt, "eth_getTransactionReceipt", id); err != nil || receipt.ID != id {
+	if err := e.node.call(ctx, &receipt, "eth_getTransactionReceipt", id); err != nil || receipt.ID != common.HexToHash(id) {
 		return false, err
 	}
 	if receipt.Status != 1 {
@@ -133,6 +136,35 @@ func (e *EVM) included(ctx context.Context, id Word) (bool, error) {
 	return true, nil
 }
 
-func (e *EVM) outcome(ctx context.Context, id string) (bool, error) {
-	return e.included(ctx, common.HexToHash(id))
+// lapsed looks for another transaction with the same nonce. No view names it, so the proof is that the
+// nonce is taken at depth, while a node that indexes transactions as old as ours does not know ours.
+func (e *EVM) lapsed(ctx context.Context, sender protocol.Address, id string, life Lifespan) (bool, error) {
+	_, lasting, err := e.Newest(ctx)
+	if err != nil {
+		return false, err
+	}
+	var old *struct{ Transactions []Word }
+	if err := e.node.call(ctx, &old, "eth_getBlockByNumber", Height(life.After), false); err != nil {
+		return false, err
+	} else if old == nil {
+		return false, e.node.errorf("does not have block %d", life.After)
+	}
+
+	// One round trip, so that behind a load balancer one node gives all the answers.
+	var next hexutil.Uint64
+	var ours, asOld *struct{}
+	requests := []*request{
+		{method: "eth_getTransactionCount", params: []any{sender, lasting.Number}, result: &next},
+		{method: "eth_getTransactionReceipt", params: []any{id}, result: &ours},
+	}
+	if len(old.Transactions) > 0 {
+		requests = append(requests, &request{method: "eth_getTransactionReceipt", params: []any{old.Transactions[0]}, result: &asOld})
+	}
+	if err := e.node.batch(ctx, requests); err != nil {
+		return false, err
+	}
+	if len(old.Transactions) > 0 && asOld == nil {
+		return false, e.node.errorf("no longer finds the transactions of block %d", life.After)
+	}
+	return uint64(next) > life.Nonce && ours == nil, nil
 }

@@ -27,7 +27,8 @@ type family interface {
 	balance(ctx context.Context, asset protocol.Asset, owner protocol.Address) (*big.Int, error)
 	time(ctx context.Context) (time.Time, error)
 	transfer(ctx context.Context, asset protocol.Asset, from, to protocol.Address, amount *big.Int) (*Draft, error)
-	outcome(ctx context.Context, id string) (bool, error)
+	included(ctx context.Context, id string) (bool, error)
+	lapsed(ctx context.Context, sender protocol.Address, id string, life Lifespan) (bool, error)
 }
 
 func (n *Nodes) family(ctx context.Context, network protocol.Network) (family, error) {
@@ -81,7 +82,16 @@ func (n *Nodes) Included(ctx context.Context, network protocol.Network, id strin
 	if err != nil {
 		return false, err
 	}
-	return chain.outcome(ctx, id)
+	return chain.included(ctx, id)
+}
+
+// Lapsed reports whether a transaction has not succeeded, and now never can.
+func (n *Nodes) Lapsed(ctx context.Context, network protocol.Network, sender protocol.Address, id string, life Lifespan) (bool, error) {
+	chain, err := n.family(ctx, network)
+	if err != nil {
+		return false, err
+	}
+	return chain.lapsed(ctx, sender, id, life)
 }
 
 func (n *Nodes) url(network protocol.Network) string {

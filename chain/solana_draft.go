@@ -91,12 +91,13 @@ func (s *Solana) sign(ctx context.Context, plan SolanaPlan, signer wallet.Signer
 	wire := protocol.EncodeBase64(tx.Wire())
 	return &Transaction{
 		ID:        id.String(),
-		broadcast: func(ctx context.Context) error { return s.broadcast(ctx, id, wire) },
-		included:  func(ctx context.Context) (bool, error) { return s.included(ctx, id) },
+		Lifespan:  Lifespan{After: recent.Slot, LastHeight: recent.LastHeight},
+		broadcast: func(ctx context.Context) error { return s.broadcast(ctx, id.String(), wire) },
+		included:  func(ctx context.Context) (bool, error) { return s.included(ctx, id.String()) },
 	}, nil
 }
 
-func (s *Solana) broadcast(ctx context.Context, id solana.Signature, wire string) error {
+func (s *Solana) broadcast(ctx context.Context, id, wire string) error {
 	err := s.node.call(ctx, new(string), "sendTransaction", wire, solanaOptions{Encoding: "base64", PreflightCommitment: confirmed})
 	if err != nil {
 		// A request that was repeated is refused because the first one got through.
@@ -107,14 +108,14 @@ func (s *Solana) broadcast(ctx context.Context, id solana.Signature, wire string
 	return err
 }
 
-func (s *Solana) included(ctx context.Context, id solana.Signature) (bool, error) {
+func (s *Solana) included(ctx context.Context, id string) (bool, error) {
 	var reply struct {
 		Value [1]struct {
 			ConfirmationStatus string
 			Err                *json.RawMessage
 		}
 	}
-	err := s.node.call(ctx, &reply, "getSignatureStatuses", []solana.Signature{id}, solanaOptions{SearchHistory: true})
+	err := s.node.call(ctx, &reply, "getSignatureStatuses", []string{id}, solanaOptions{SearchHistory: true})
 	switch status := reply.Value[0]; {
 	case err != nil || status.ConfirmationStatus != confirmed && status.ConfirmationStatus != finalized:
 		return false, err
@@ -124,10 +125,12 @@ func (s *Solana) included(ctx context.Context, id solana.Signature) (bool, error
 	return true, nil
 }
 
-func (s *Solana) outcome(ctx context.Context, id string) (bool, error) {
-	signature, err := solana.SignatureFromBase58(id)
-	if err != nil {
+// lapsed asks for a dead blockhash, and then for a whole history of the sender without the transaction.
+func (s *Solana) lapsed(ctx context.Context, sender protocol.Address, id string, life Lifespan) (bool, error) {
+	final, err := s.Finalized(ctx)
+	if err != nil || final.LastSlot(life.LastHeight) == StillAlive {
 		return false, err
 	}
-	return s.included(ctx, signature)
+	history, _, err := s.History(ctx, SolanaKey(sender), life.After, final.Slot)
+	return err == nil && !slices.ContainsFunc(history, func(m Mention) bool { return m.ID.String() == id }), err
 }

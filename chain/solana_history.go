@@ -15,6 +15,23 @@ type SolanaBlock struct {
 	Height uint64 `json:"blockHeight"`
 }
 
+const (
+	// solanaDepth is how many finalized blocks must follow a blockhash's last. A
+	// validator takes it for one block more than it says, and a node indexes blocks with some delay.
+	solanaDepth = 32
+	// StillAlive is the last slot of a blockhash that is not proven dead.
+	StillAlive = math.MaxUint64
+)
+
+// LastSlot is a slot after which no transaction has a blockhash with this last height,
+// as each block from then up to this finalized one has had a slot of its own.
+func (b SolanaBlock) LastSlot(lastHeight uint64) uint64 {
+	if dead := lastHeight + solanaDepth; b.Height >= dead {
+		return b.Slot - (b.Height - dead)
+	}
+	return StillAlive
+}
+
 // Finalized is the newest block that cannot be undone.
 func (s *Solana) Finalized(ctx context.Context) (SolanaBlock, error) {
 	var block SolanaBlock

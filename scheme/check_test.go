@@ -285,3 +285,20 @@ func TestTheOwnersTransactionIsLookedUp(t *testing.T) {
 	f.want(t, signedIn, sent.naming(failed), Finding{Fate: Cancelled})
 	f.want(t, signedIn, sent.naming(randomWord().Hex()), Finding{})
 }
+
+func TestTheOwnersTransactionLapsesWhenAnotherTakesItsNonce(t *testing.T) {
+	t.Parallel()
+	f := newFakeEVM(t)
+	lost := Claim{Quote: quoteOf(t, "exact", ""), Transaction: randomWord().Hex(), Evidence: fmt.Appendf(nil, `{"after":%d}`, signedIn)}
+	lost.Quote.Method = OwnTransaction
+	f.inBlocks = []string{f.mine(signedIn, third, nil)}
+	f.want(t, signedIn+blocksADay, lost, Finding{})
+	f.nonceTakenIn = signedIn + 5
+	f.want(t, signedIn+5+depth-1, lost, Finding{})
+	f.want(t, signedIn+5+depth, lost, Finding{Fate: Expired})
+
+	clear(f.inputs) // a node that has dropped its index of old transactions would not know ours either
+	if got, err := f.check(t, signedIn+blocksADay, lost); got[0].Fate != Unknown || !errors.Is(err, fault.Chain) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}

@@ -79,10 +79,7 @@ func (q *inquiry) begin(ctx context.Context, nodes *chain.Nodes, claim Claim) (e
 	if q.evm, err = nodes.EVM(ctx, claim.Quote.Network); err != nil {
 		return err
 	}
-	if q.head, err = q.evm.Head(ctx); err != nil {
-		return err
-	}
-	q.lasting, err = q.evm.Lasting(ctx, q.head)
+	q.head, q.lasting, err = q.evm.Newest(ctx)
 	return err
 }
 

@@ -41,6 +41,10 @@ type fakeEVM struct {
 	logs   []chain.Log
 	inputs map[word]chain.Input
 	trips  int
+	// nonceTakenIn is the block in which the payer used its account's nonce 0, if it has.
+	nonceTakenIn int
+	// inBlocks are the transactions that every block lists.
+	inBlocks []string
 
 	// stateLag and logLag put the answers to eth_call and eth_getLogs that many blocks behind.
 	stateLag, logLag int
@@ -116,7 +120,12 @@ func (f *fakeEVM) answer(method string, params []gjson.Result) (any, error) {
 		return "0x14a34", nil
 	case "eth_getBlockByNumber":
 		n := blockNumber(params[0], f.head)
-		return chain.Block{Number: chain.Height(n), Timestamp: hexutil.Uint64(signedAt.Unix() + 2*int64(n-signedIn))}, nil
+		return map[string]any{"number": chain.Height(n), "timestamp": hexutil.Uint64(signedAt.Unix() + 2*int64(n-signedIn)), "transactions": f.inBlocks}, nil
+	case "eth_getTransactionCount":
+		if f.nonceTakenIn != 0 && f.nonceTakenIn <= blockNumber(params[1], f.head) {
+			return "0x1", nil
+		}
+		return "0x0", nil
 	case "eth_call":
 		return f.call(params[0], blockNumber(params[1], f.head-f.stateLag))
 	case "eth_getLogs":

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/gagliardetto/solana-go"
@@ -25,23 +24,8 @@ type solanaEvidence struct {
 	LastHeight uint64 `json:"lastValidBlockHeight"`
 }
 
-const (
-	// solanaDepth is how many finalized blocks must follow a blockhash's last. A
-	// validator takes it for one block more than it says, and a node indexes blocks with some delay.
-	solanaDepth = 32
-	// lookUpsAtOnce is how many transactions are fetched before we see whether more are needed.
-	lookUpsAtOnce = 50
-	// stillAlive is the last slot of a blockhash that is not proven dead.
-	stillAlive = math.MaxUint64
-)
-
-// lastSlot is a slot after which the payment cannot be, as each block since then has had a slot of its own.
-func (e solanaEvidence) lastSlot(final chain.SolanaBlock) uint64 {
-	if dead := e.LastHeight + solanaDepth; final.Height >= dead {
-		return final.Slot - (final.Height - dead)
-	}
-	return stillAlive
-}
+// lookUpsAtOnce is how many transactions are fetched before we see whether more are needed.
+const lookUpsAtOnce = 50
 
 // Check looks for our signatures: where the servers said, then in the history of each paying account.
 func (exactSolana) Check(ctx context.Context, nodes *chain.Nodes, claims []Claim) ([]Finding, error) {
@@ -126,7 +110,7 @@ func (s solanaSearch) scan(ctx context.Context, account solana.PublicKey, paymen
 	for _, e := range payments {
 		switch {
 		case s.used(e) || e.Slot < wholeAfter:
-		case e.lastSlot(final) == stillAlive:
+		case final.LastSlot(e.LastHeight) == chain.StillAlive:
 			s.found[e.Fingerprint] = Finding{Fate: Live}
 		default:
 			s.found[e.Fingerprint] = Finding{Fate: Expired}
@@ -140,7 +124,7 @@ func (s solanaSearch) candidates(history []chain.Mention, payments []solanaEvide
 	var until uint64
 	for _, mention := range history {
 		for ; len(payments) > 0 && payments[0].Slot < mention.Slot; payments = payments[1:] {
-			until = max(until, payments[0].lastSlot(final))
+			until = max(until, final.LastSlot(payments[0].LastHeight))
 		}
 		if mention.Slot <= until && !s.seen[mention.ID] {
 			ids = append(ids, mention.ID)

@@ -301,6 +301,29 @@ func TestSolanaFates(t *testing.T) {
 	}
 }
 
+func TestTheOwnersSolanaTransactionLapsesWithItsBlockhash(t *testing.T) {
+	b := newSolanaBuyer(t)
+	method, _ := scheme.Named(scheme.OwnTransaction)
+	life := fmt.Appendf(nil, `{"after":%d,"lastValidBlockHeight":%d}`, b.slot, b.height+150)
+	// This node's statuses know no transaction, so only the history shows the one that landed.
+	claims := []scheme.Claim{
+		{Quote: b.quote(sponsored), Evidence: life, Transaction: solana.Signature{1}.String()},
+		{Quote: b.quote(sponsored), Evidence: life, Transaction: b.land().signatures[0].String()},
+	}
+	want := func(lost scheme.Fate, fails bool) {
+		t.Helper()
+		if got, err := method.Check(t.Context(), b.nodes, claims); got[0].Fate != lost || got[1].Fate != scheme.Unknown || (err != nil) != fails {
+			t.Errorf("at height %d: got %+v and %v, want %q", b.height, got, err, lost)
+		}
+	}
+	b.advance(150 + 32 - 2)
+	want(scheme.Unknown, false)
+	b.advance(1)
+	want(scheme.Expired, false)
+	b.first = b.slot
+	want(scheme.Unknown, true)
+}
+
 func TestSolanaChecksAnAccountInOneScan(t *testing.T) {
 	b := newSolanaBuyer(t)
 	var claims []scheme.Claim
