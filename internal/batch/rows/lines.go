@@ -61,10 +61,11 @@ func (ls *lines) next() (l line, found bool) {
 	return line{ls.read, strings.TrimPrefix(ls.scanner.Text(), "\ufeff")}, true
 }
 
-// nextFilled passes over blank lines, and over the Ctrl-Z with which DOS tools end a file.
+// nextFilled passes over blank lines, Markdown's code fences, and the Ctrl-Z with which DOS tools end a file.
 func (ls *lines) nextFilled() (line, bool) {
 	for {
-		if l, found := ls.next(); !found || strings.Trim(strings.TrimSpace(l.text), "\x1a") != "" {
+		l, found := ls.next()
+		if bare := strings.Trim(strings.TrimSpace(l.text), "\x1a"); !found || !slices.Contains([]string{"", "```", "```csv", "```json", "```jsonl"}, bare) {
 			return l, found
 		}
 	}

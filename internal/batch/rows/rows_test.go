@@ -51,6 +51,7 @@ func TestExportsAsPeopleSaveThem(t *testing.T) {
 		"no last newline": strings.TrimSuffix(clean, "\n"),
 		"semicolons":      "sep=;\ncode;max_hits;exact\n007;5;TRUE\ncafé, au lait;;FALSE\n",
 		"tabs":            "code\tmax_hits\texact\n007\t5\ttrue\ncafé, au lait\t\tfalse\n",
+		"fenced":          "```csv\n" + clean + "```\n",
 		"a title":         "Codes, January; all regions\n\n,,\n" + clean,
 		"a quoted title":  "\"Codes\n" + clean,
 		"empty rows":      "code,max_hits,exact\n\n007,5,true\n,,\n \n\"café, au lait\",,false\n,,\n\x1a",
@@ -70,6 +71,13 @@ func TestNumbersAsSpreadsheetsWriteThem(t *testing.T) {
 	got, err := read("code;radius;max_hits\na;0,5;5,0\nb;-12,25;5.00\nc;1,000\n", nil)
 	want := []string{`{"code":"a","max_hits":5,"radius":0.5}`, `{"code":"b","max_hits":5,"radius":-12.25}`}
 	if err != nil || len(got) != 3 || !slices.Equal(got[:2], want) || !strings.HasPrefix(got[2], "line 4:") {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestARowOfTotalsIsNotBought(t *testing.T) {
+	got, err := read("code,max_hits\ntotal,1\nb,2\nTotal:,3\n,\n", nil)
+	if err != nil || len(got) != 3 || got[0] != `{"code":"total","max_hits":1}` || !strings.Contains(got[2], "line 4: it looks like a spreadsheet's row of totals") {
 		t.Errorf("got %q, %v", got, err)
 	}
 }

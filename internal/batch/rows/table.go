@@ -184,10 +184,25 @@ func (t *table) row() (Row, bool) {
 		case len(cells) > len(t.header) && strings.Join(cells[len(t.header):], "") != "":
 			return first.bad(fmt.Sprintf("it has %d cells and the header has %d; put quotes round a cell that holds %q", len(cells), len(t.header), t.delimiter)), true
 		case strings.TrimSpace(all) == "", len(cells) > 1 && slices.Equal(cells, t.header): // files joined end to end repeat it
+		case t.isTotal(cells):
+			return first.bad("it looks like a spreadsheet's row of totals; if it is data, move it up from the end"), true
 		default:
 			return t.typed(first.number, append(cells, make([]string, max(0, len(t.header)-len(cells)))...)), true
 		}
 	}
+}
+
+// isTotal reports whether this is the last row, and labelled as the sum of the others.
+func (t *table) isTotal(cells []string) bool {
+	label := cmp.Or(cells...)
+	if len(t.header) < 2 || !slices.Contains([]string{"total", "totals", "grandtotal", "sum"}, fold(strings.TrimSuffix(label, ":"))) {
+		return false
+	}
+	next, more := t.lines.nextFilled()
+	if more {
+		t.lines.unread(next)
+	}
+	return strings.Trim(next.text, string(t.delimiter)) == ""
 }
 
 // typed leaves out the argument of an empty cell.
