@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"x402.example/x402/fault"
+	"x402.example/x402/internal/rawjson"
 	"x402.example/x402/pay"
 	"x402.example/x402/protocol"
 )
@@ -66,7 +67,7 @@ func buy(ctx context.Context, payer *pay.Payer, purchase pay.Purchase, call Call
 	switch {
 	case carriesPayment(call.Meta, call.Header):
 		return pay.Outcome{}, errAlreadyPaying()
-	case len(call.Arguments) > 0 && !gjson.ValidBytes(call.Arguments) || encode(call.Meta) == nil:
+	case len(call.Arguments) > 0 && !gjson.ValidBytes(call.Arguments) || rawjson.Encode(call.Meta) == nil:
 		return pay.Outcome{}, errNotJSON()
 	}
 	purchase.Tool, purchase.Arguments = call.Name, call.Arguments
@@ -81,7 +82,7 @@ func errNotJSON() error { return fault.Usage.New("the call's arguments or _meta 
 
 // attempts lets package pay drive a call.
 func attempts(callTool Func, call Call) pay.Transport {
-	call.answers = &object{}
+	call.answers = &rawjson.Object{}
 	return func(ctx context.Context, attempt pay.Attempt) (pay.Reply, error) {
 		try := call.answering(attempt)
 		try.stopClock = attempt.StopClock

@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"x402.example/x402/fault"
+	"x402.example/x402/internal/rawjson"
 	"x402.example/x402/protocol"
 )
 
@@ -23,12 +24,15 @@ type Call struct {
 	Name      string          `json:"name"`
 	Arguments json.RawMessage `json:"arguments,omitempty"`
 	Meta      Meta            `json:"_meta,omitempty"`
+	// Params are the other members of the request's params, for a caller that passes on another's call.
+	// The three above, and those with which the connection answers questions and starts tasks, take their place.
+	Params map[string]json.RawMessage `json:"-"`
 	// Header is for the HTTP request, where there is one. Some servers look for the payment there.
 	Header http.Header `json:"-"`
 	Events `json:"-"`
 
 	// answers outlives one attempt, so that a person is not asked again when the call is paid.
-	answers *object
+	answers *rawjson.Object
 	// stopClock lifts the deadline once the server has turned to a person or a task.
 	stopClock func()
 }
@@ -40,7 +44,7 @@ type Meta map[string]json.RawMessage
 func (m Meta) WithProof(proof string) Meta {
 	with := Meta{}
 	maps.Copy(with, m)
-	with[protocol.MetaSignIn] = encode(proof)
+	with[protocol.MetaSignIn] = rawjson.Encode(proof)
 	return with
 }
 
@@ -59,7 +63,7 @@ func (m Meta) Unpaid() error {
 // to call.Elicit, and waits for the result of a tool that runs as a task.
 func (c *Conn) CallTool(ctx context.Context, call Call) (*Response, error) {
 	if call.answers == nil {
-		call.answers = &object{}
+		call.answers = &rawjson.Object{}
 	}
 	if call.stopClock == nil {
 		call.stopClock = func() {}
@@ -74,13 +78,13 @@ func (c *Conn) CallTool(ctx context.Context, call Call) (*Response, error) {
 	via := c.connFor(ctx, tool)
 	resp, err := via.callOnce(ctx, tool, call)
 	for round := 1; err == nil; round++ {
-		result, _ := members(resp.Result)
+		result := rawjson.Members(resp.Result)
 		receipt := resp.receiptIn(result["_meta"])
 		switch {
 		case result["content"] == nil && result["task"] != nil:
 			call.stopClock()
 			resp, err = via.awaitTask(ctx, gjson.ParseBytes(result["task"]), call.Events)
-		case gjson.ParseBytes(result["resultType"]).Str != string(mcp.ResultTypeInputRequired):
+		case result.Text("resultType") != string(mcp.ResultTypeInputRequired):
 			c.doubtTools(resp, result)
 			return resp, nil
 		case round > maxRounds:
@@ -99,7 +103,12 @@ func (c *Conn) CallTool(ctx context.Context, call Call) (*Response, error) {
 }
 
 func (c *Conn) callOnce(ctx context.Context, tool Tool, call Call) (*Response, error) {
-	params := object{"name": encode(call.Name), "arguments": json.RawMessage(`{}`), "_meta": encode(call.Meta)}
+	params := rawjson.Object{}
+	maps.Copy(params, call.Params)
+	for _, ours := range []string{"inputResponses", "requestState", "task"} {
+		delete(params, ours)
+	}
+	params["name"], params["arguments"], params["_meta"] = rawjson.Encode(call.Name), json.RawMessage(`{}`), rawjson.Encode(call.Meta)
 	if len(call.Arguments) > 0 {
 		params["arguments"] = call.Arguments
 	}
@@ -107,7 +116,7 @@ func (c *Conn) callOnce(ctx context.Context, tool Tool, call Call) (*Response, e
 	if tool.needsTask() {
 		params["task"] = json.RawMessage(`{}`)
 	}
-	req := Request{Method: string(mcp.MethodToolsCall), Params: encode(params), Header: call.Header, Events: call.Events}
+	req := Request{Method: string(mcp.MethodToolsCall), Params: rawjson.Encode(params), Header: call.Header, Events: call.Events}
 	if req.Params == nil || params["_meta"] == nil {
 		return nil, errNotJSON()
 	}
@@ -119,8 +128,8 @@ func (c *Conn) callOnce(ctx context.Context, tool Tool, call Call) (*Response, e
 
 // answer prepares the next round of a call that the server has met with questions.
 // That round repeats the payment, if there is one, so it takes a person's yes.
-func (call Call) answer(ctx context.Context, result object) error {
-	answers, accepted := object{}, false
+func (call Call) answer(ctx context.Context, result rawjson.Object) error {
+	answers, accepted := rawjson.Object{}, false
 	for id, question := range gjson.ParseBytes(result["inputRequests"]).ForEach {
 		if method := question.Get("method").Str; method != string(mcp.MethodElicitationCreate) {
 			return fault.BadReply.New("the server needs %.60q from its client, which we do not offer", method)
@@ -134,7 +143,7 @@ func (call Call) answer(ctx context.Context, result object) error {
 	if !accepted && carriesPayment(call.Meta, call.Header) {
 		return fault.ToolError.New("the server answered the payment with a request for input, and none was given")
 	}
-	*call.answers = object{"inputResponses": encode(answers)}
+	*call.answers = rawjson.Object{"inputResponses": rawjson.Encode(answers)}
 	if state := result["requestState"]; state != nil {
 		(*call.answers)["requestState"] = state
 	}
@@ -143,7 +152,7 @@ func (call Call) answer(ctx context.Context, result object) error {
 
 // doubtTools has the tools listed again before the next call, if the server has
 // found fault with a call that their remembered schemas allowed.
-func (c *Conn) doubtTools(resp *Response, result object) {
+func (c *Conn) doubtTools(resp *Response, result rawjson.Object) {
 	doubt := resp.Error != nil && (resp.Error.Code == mcp.INVALID_PARAMS || resp.Error.Code == mcp.METHOD_NOT_FOUND || resp.Error.Code == mcp.HEADER_MISMATCH)
 	if string(result["isError"]) == "true" { // most servers report bad arguments as a tool's failure
 		said := strings.ToLower(string(result["content"]))

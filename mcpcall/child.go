@@ -39,6 +39,9 @@ func startChild(server Server) (*child, error) {
 	cmd := exec.CommandContext(ctx, server.Command[0], server.Command[1:]...)
 	cmd.Env, cmd.Dir, cmd.WaitDelay = environment(server.Env), server.Dir, exitPatience
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	if server.Detached {
+		cmd.SysProcAttr = ownGroup()
+	}
 	if server.Stderr != nil {
 		cmd.Stderr = safeWriter{server.Stderr}
 	}

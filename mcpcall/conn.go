@@ -44,6 +44,8 @@ type Server struct {
 	Command []string
 	Env     map[string]string
 	Dir     string
+	// Detached puts the child in a process group of its own, out of reach of a terminal's Ctrl-C.
+	Detached bool
 	// Stderr gets what the child logs, with control characters spelled out. It may be nil.
 	Stderr io.Writer
 

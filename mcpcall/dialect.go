@@ -12,6 +12,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"x402.example/x402/fault"
+	"x402.example/x402/internal/rawjson"
+	"x402.example/x402/internal/text"
 	"x402.example/x402/pay"
 	"x402.example/x402/protocol"
 )
@@ -27,7 +29,7 @@ const (
 type dialect struct {
 	name string
 	// find looks for the challenge, given the members of the result if that is an error.
-	find func(resp *Response, failed object) (*protocol.Challenge, error)
+	find func(resp *Response, failed rawjson.Object) (*protocol.Challenge, error)
 	// base64 puts the payment in _meta as a string, not an object. headers sends it in a header too.
 	base64, headers bool
 }
@@ -40,7 +42,7 @@ var dialects = []dialect{
 	{name: "result", find: inResult},
 }
 
-func inHTTP(resp *Response, _ object) (*protocol.Challenge, error) {
+func inHTTP(resp *Response, _ rawjson.Object) (*protocol.Challenge, error) {
 	if !resp.demandsPayment() {
 		return nil, nil
 	}
@@ -53,7 +55,7 @@ func inHTTP(resp *Response, _ object) (*protocol.Challenge, error) {
 	return nil, nil
 }
 
-func inError(resp *Response, _ object) (*protocol.Challenge, error) {
+func inError(resp *Response, _ rawjson.Object) (*protocol.Challenge, error) {
 	if e := resp.Error; e != nil && (e.Code == http.StatusPaymentRequired || e.Code == mcp.URL_ELICITATION_REQUIRED) {
 		return inErrorData(e.Data)
 	}
@@ -68,12 +70,12 @@ func inErrorData(data json.RawMessage) (*protocol.Challenge, error) {
 	return c, err
 }
 
-func inMeta(_ *Response, failed object) (*protocol.Challenge, error) {
-	meta, _ := members(failed["_meta"])
+func inMeta(_ *Response, failed rawjson.Object) (*protocol.Challenge, error) {
+	meta := rawjson.Members(failed["_meta"])
 	return protocol.ParseChallenge(meta[metaCloudflareChallenge])
 }
 
-func inResult(_ *Response, failed object) (*protocol.Challenge, error) {
+func inResult(_ *Response, failed rawjson.Object) (*protocol.Challenge, error) {
 	places := []string{string(failed["structuredContent"])}
 	for _, said := range texts(failed["content"]) {
 		// Some servers put a sentence or a code fence around the JSON.
@@ -112,7 +114,7 @@ func (r *Response) demandsPayment() bool {
 // gives an error for a challenge that cannot be answered, such as one of another protocol.
 func (r *Response) Reply() (pay.Reply, error) {
 	reply := pay.Reply{Result: r.Result}
-	result, isObject := members(r.Result)
+	result, isObject := rawjson.Split(r.Result)
 	reply.Receipt = r.receiptIn(result["_meta"])
 	switch {
 	case r.Error != nil || r.demandsPayment():
@@ -144,7 +146,7 @@ func (r *Response) receiptIn(resultMeta json.RawMessage) *protocol.Receipt {
 		places = append(places, r.Error.Data, json.RawMessage(gjson.GetBytes(r.Error.Data, "_meta").Raw))
 	}
 	for _, place := range places {
-		meta, _ := members(place)
+		meta := rawjson.Members(place)
 		for _, key := range []string{protocol.MetaReceipt, metaVercelReceipt} {
 			if raw := meta[key]; raw != nil && string(raw) != "null" {
 				return protocol.ParseReceipt(raw)
@@ -158,7 +160,7 @@ func (r *Response) receiptIn(resultMeta json.RawMessage) *protocol.Receipt {
 }
 
 // failure says what the server said, for an answer that is an error.
-func (r *Response) failure(result object) error {
+func (r *Response) failure(result rawjson.Object) error {
 	switch {
 	case r.Error != nil && gjson.GetBytes(r.Error.Data, "elicitations").IsArray():
 		visit := gjson.GetBytes(r.Error.Data, "elicitations.0")
@@ -213,10 +215,10 @@ func (call Call) answering(attempt pay.Attempt) Call {
 		version, encoded := int(gjson.GetBytes(attempt.Payment, "x402Version").Int()), protocol.EncodeBase64(attempt.Payment)
 		meta[protocol.MetaPayment], headers[protocol.PaymentHeader(version)] = attempt.Payment, encoded
 		if d.base64 {
-			meta[protocol.MetaPayment] = encode(encoded)
+			meta[protocol.MetaPayment] = rawjson.Encode(encoded)
 		} else if version == 1 && !d.headers {
 			// Vercel's server looks like any other of version 1. It is one nonce, so it settles at most once.
-			meta[metaVercelPayment] = encode(encoded)
+			meta[metaVercelPayment] = rawjson.Encode(encoded)
 		}
 	}
 	if call.Meta = meta; d.headers {
@@ -235,6 +237,9 @@ func carriesPayment(meta Meta, header http.Header) bool {
 }
 
 func (r Request) pays() bool {
-	meta, _ := members([]byte(gjson.GetBytes(r.Params, "_meta").Raw))
+	meta := rawjson.Members([]byte(gjson.GetBytes(r.Params, "_meta").Raw))
 	return carriesPayment(Meta(meta), r.Header)
 }
+
+// quote makes a server's words fit into an error message.
+func quote(said string) string { return text.Short(said, 1000) }

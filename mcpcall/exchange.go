@@ -18,6 +18,7 @@ import (
 
 	"x402.example/x402/fault"
 	"x402.example/x402/internal/httponce"
+	"x402.example/x402/internal/rawjson"
 	"x402.example/x402/protocol"
 )
 
@@ -65,7 +66,7 @@ func (c *Conn) exchange(ctx context.Context, s *session, req Request) (*Response
 		carried, err = c.streamable(x).SendRequest(x.ctx, message)
 	}
 	if carried != nil && !x.hasReply() {
-		x.take(encode(carried))
+		x.take(rawjson.Encode(carried))
 	}
 	if !x.hasReply() && ctx.Err() != nil {
 		c.cancel(x)
@@ -76,13 +77,13 @@ func (c *Conn) exchange(ctx context.Context, s *session, req Request) (*Response
 // message completes the request for the session's protocol version.
 func (x *exchange) message() (transport.JSONRPCRequest, error) {
 	message := transport.JSONRPCRequest{JSONRPC: mcp.JSONRPC_VERSION, ID: mcp.NewRequestId(x.id), Method: x.Method}
-	params, ok := members(x.Params)
+	params, ok := rawjson.Split(x.Params)
 	if !ok && len(x.Params) > 0 {
 		return message, fault.Usage.New("the params of %s are not a JSON object", x.Method)
 	}
-	meta, _ := members(params["_meta"])
-	ours := object{
-		mcp.MetaKeyProtocolVersion:    encode(x.session.Version),
+	meta := rawjson.Members(params["_meta"])
+	ours := rawjson.Object{
+		mcp.MetaKeyProtocolVersion:    rawjson.Encode(x.session.Version),
 		mcp.MetaKeyClientCapabilities: x.session.capabilities(),
 		mcp.MetaKeyClientInfo:         json.RawMessage(clientInfo),
 	}
@@ -91,10 +92,10 @@ func (x *exchange) message() (transport.JSONRPCRequest, error) {
 		maps.Copy(meta, ours)
 	}
 	if x.Progress != nil {
-		meta["progressToken"] = encode(x.id)
+		meta["progressToken"] = rawjson.Encode(x.id)
 	}
 	if delete(params, "_meta"); len(meta) > 0 {
-		params["_meta"] = encode(meta)
+		params["_meta"] = rawjson.Encode(meta)
 	}
 	message.Params = params
 	x.Header = withHeaders(x.Header, mcp.StandardHeaders(x.session.Version, mcp.MCPMethod(x.Method), x.Params))
@@ -113,12 +114,12 @@ func withHeaders(header http.Header, more map[string]string) http.Header {
 
 // take keeps a JSON-RPC message if it is the reply to this request.
 func (x *exchange) take(data []byte) {
-	if fields, ok := members(data); ok {
+	if fields, ok := rawjson.Split(data); ok {
 		x.takeFields(fields)
 	}
 }
 
-func (x *exchange) takeFields(fields object) {
+func (x *exchange) takeFields(fields rawjson.Object) {
 	var reply Response
 	if failure := gjson.ParseBytes(fields["error"]); failure.Type != gjson.Null {
 		if !failure.Get("code").Exists() {
@@ -227,7 +228,7 @@ func onNotification(find func(id string) *exchange) func(mcp.JSONRPCNotification
 		if n.Method != "notifications/progress" {
 			return
 		}
-		params := gjson.ParseBytes(encode(n.Params.AdditionalFields))
+		params := gjson.ParseBytes(rawjson.Encode(n.Params.AdditionalFields))
 		if x := find(params.Get("progressToken").Str); x != nil && x.Progress != nil {
 			x.Progress(Progress{params.Get("progress").Float(), params.Get("total").Float(), params.Get("message").Str})
 		}
@@ -245,7 +246,7 @@ func onRequest(asked func() *exchange) transport.RequestHandler {
 			result = json.RawMessage(declined)
 			if x := asked(); x != nil {
 				var err error
-				if result, err = x.elicit(x.ctx, encode(req.Params)); err != nil {
+				if result, err = x.elicit(x.ctx, rawjson.Encode(req.Params)); err != nil {
 					return nil, errors.New("the question could not be asked")
 				}
 			}

@@ -12,6 +12,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 	"golang.org/x/net/http/httpguts"
 
+	"x402.example/x402/internal/rawjson"
 	"x402.example/x402/protocol"
 )
 
@@ -48,7 +49,7 @@ func newHints(server Server) *hints {
 }
 
 func digest(parts ...any) string {
-	sum := sha256.Sum256(encode(parts))
+	sum := sha256.Sum256(rawjson.Encode(parts))
 	return hex.EncodeToString(sum[:16])
 }
 
@@ -103,9 +104,9 @@ func (h *hints) session() (m manners, id string, inSession bool) {
 }
 
 func (h *hints) keepSession(m manners, id string) {
-	h.put(mannersFile, encode(m))
+	h.put(mannersFile, rawjson.Encode(m))
 	if !m.modern() {
-		h.put(h.sessionFile, encode(id))
+		h.put(h.sessionFile, rawjson.Encode(id))
 	}
 }
 
@@ -130,8 +131,8 @@ func (h *hints) challenge(tool string) *protocol.Challenge {
 
 // keepChallenge writes only when the offers change: nonces make the rest differ on every call.
 func (h *hints) keepChallenge(tool string, c *protocol.Challenge) {
-	if old := h.challenge(tool); old == nil || old.Dialect != c.Dialect || !bytes.Equal(encode(old.Accepts), encode(c.Accepts)) {
-		h.put(h.challengeFile(tool), encode(c))
+	if old := h.challenge(tool); old == nil || old.Dialect != c.Dialect || !bytes.Equal(rawjson.Encode(old.Accepts), rawjson.Encode(c.Accepts)) {
+		h.put(h.challengeFile(tool), rawjson.Encode(c))
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"x402.example/x402/fault"
+	"x402.example/x402/internal/rawjson"
 )
 
 const (
@@ -227,8 +228,8 @@ func (c *Conn) discover(ctx context.Context, s *session) bool {
 
 func (c *Conn) initialize(ctx context.Context, s *session) (*Response, error) {
 	s.Version = ""
-	resp, err := c.exchange(ctx, s, Request{Method: string(mcp.MethodInitialize), Params: encode(object{
-		"protocolVersion": encode(mcp.LATEST_LEGACY_PROTOCOL_VERSION),
+	resp, err := c.exchange(ctx, s, Request{Method: string(mcp.MethodInitialize), Params: rawjson.Encode(rawjson.Object{
+		"protocolVersion": rawjson.Encode(mcp.LATEST_LEGACY_PROTOCOL_VERSION),
 		"capabilities":    s.capabilities(),
 		"clientInfo":      json.RawMessage(clientInfo),
 	})})

@@ -8,8 +8,7 @@ import (
 	"io/fs"
 	"time"
 
-	"github.com/tidwall/gjson"
-
+	"x402.example/x402/internal/rawjson"
 	"x402.example/x402/protocol"
 )
 
@@ -77,8 +76,8 @@ func (s *sieve) sift(line []byte) []byte {
 	if !isMessage {
 		return line
 	}
-	fields, _ := members(data)
-	x := s.find(gjson.ParseBytes(fields["id"]).Str)
+	fields := rawjson.Members(data)
+	x := s.find(fields.Text("id"))
 	if x == nil || fields["method"] != nil {
 		return line
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"x402.example/x402/fault"
+	"x402.example/x402/internal/rawjson"
 )
 
 // Bounds on the pause between polls of a task, which the server suggests.
@@ -43,7 +44,7 @@ func (c *Conn) connFor(ctx context.Context, tool Tool) *Conn {
 func (c *Conn) awaitTask(ctx context.Context, task gjson.Result, events Events) (*Response, error) {
 	id := task.Get("taskId").Str
 	about := func(method mcp.MCPMethod) Request {
-		return Request{Method: string(method), Params: encode(object{"taskId": encode(id)}), Events: Events{Elicit: events.Elicit}}
+		return Request{Method: string(method), Params: rawjson.Encode(rawjson.Object{"taskId": rawjson.Encode(id)}), Events: Events{Elicit: events.Elicit}}
 	}
 	defer func() {
 		if ctx.Err() != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/pretty"
 
 	"x402.example/x402/fault"
+	"x402.example/x402/internal/rawjson"
 	"x402.example/x402/internal/suggest"
 	"x402.example/x402/pay"
 	"x402.example/x402/protocol"
@@ -30,8 +31,8 @@ type Tool struct {
 }
 
 func parseTool(raw []byte) (Tool, bool) {
-	fields, _ := members(raw)
-	t := Tool{gjson.ParseBytes(fields["name"]).Str, gjson.ParseBytes(fields["description"]).Str, fields["inputSchema"], raw}
+	fields := rawjson.Members(raw)
+	t := Tool{fields.Text("name"), fields.Text("description"), fields["inputSchema"], raw}
 	return t, t.Name != ""
 }
 
@@ -65,13 +66,15 @@ func (c *Conn) Tools(ctx context.Context) ([]Tool, error) {
 			return nil, tooLarge()
 		}
 		seen[cursor.Raw] = true
-		params = encode(object{"cursor": json.RawMessage(cursor.Raw)})
+		params = rawjson.Encode(rawjson.Object{"cursor": json.RawMessage(cursor.Raw)})
 	}
 }
 
 // The file of tools has a line for each, which starts with its quoted name and a
 // tab, so that one is found among thousands without parsing the others.
-func toolKey(name string) []byte { return slices.Concat([]byte("\n"), encode(name), []byte("\t")) }
+func toolKey(name string) []byte {
+	return slices.Concat([]byte("\n"), rawjson.Encode(name), []byte("\t"))
+}
 
 func (c *Conn) keepTools(tools []Tool) {
 	var file []byte

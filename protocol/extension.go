@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"x402.example/x402/fault"
+	"x402.example/x402/internal/rawjson"
 )
 
 // Keys of the extensions that we act on.
@@ -36,8 +37,8 @@ func (e Extensions) Info(key string) gjson.Result { return gjson.GetBytes(e[key]
 // With returns a copy of e in which the fields of the JSON object info are added
 // to one extension's info. On a clash the server's value stays, as it checks its echo.
 func (e Extensions) With(key string, info json.RawMessage) Extensions {
-	fields := members(gjson.ParseBytes(info))
-	maps.Copy(fields, members(e.Info(key)))
+	fields := rawjson.Members(info)
+	maps.Copy(fields, e.infoMembers(key))
 	return e.withInfo(key, fields)
 }
 
@@ -46,7 +47,7 @@ func (e Extensions) WithPaymentID(id string) Extensions {
 	if _, advertised := e[ExtPaymentID]; !advertised {
 		return e
 	}
-	return e.With(ExtPaymentID, encode(map[string]string{"id": id}))
+	return e.With(ExtPaymentID, rawjson.Encode(map[string]string{"id": id}))
 }
 
 // WithBuilderCodes returns a copy of e whose service codes are ours, then the server's.
@@ -64,8 +65,8 @@ func (e Extensions) WithBuilderCodes(own []string) Extensions {
 			codes = append(codes, code)
 		}
 	}
-	fields := members(e.Info(ExtBuilderCode))
-	fields["s"] = encode(codes)
+	fields := e.infoMembers(ExtBuilderCode)
+	fields["s"] = rawjson.Encode(codes)
 	return e.withInfo(ExtBuilderCode, fields)
 }
 
@@ -77,25 +78,15 @@ func CheckBuilderCode(code string) error {
 	return nil
 }
 
-func (e Extensions) withInfo(key string, info map[string]json.RawMessage) Extensions {
-	entry := members(gjson.ParseBytes(e[key]))
-	entry["info"] = encode(info)
+func (e Extensions) withInfo(key string, info rawjson.Object) Extensions {
+	entry := rawjson.Members(e[key])
+	entry["info"] = rawjson.Encode(info)
 	out := Extensions{}
 	maps.Copy(out, e)
-	out[key] = encode(entry)
+	out[key] = rawjson.Encode(entry)
 	return out
 }
 
-// members splits an object into its raw values. Anything else has none.
-func members(object gjson.Result) map[string]json.RawMessage {
-	fields := map[string]json.RawMessage{}
-	for key, value := range object.Map() {
-		fields[key] = json.RawMessage(value.Raw)
-	}
-	return fields
-}
-
-func encode[T []string | map[string]string | map[string]json.RawMessage](v T) json.RawMessage {
-	data, _ := json.Marshal(v) // strings and already valid JSON cannot fail
-	return data
+func (e Extensions) infoMembers(key string) rawjson.Object {
+	return rawjson.Members(rawjson.Members(e[key])["info"])
 }

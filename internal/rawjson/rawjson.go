@@ -1,0 +1,75 @@
+// Package rawjson takes JSON objects apart and joins them again, with their
+// values as they were written: numbers keep every digit, and nothing is copied twice.
+package rawjson
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
+)
+
+// Object is a JSON object whose values stay as they were written.
+type Object map[string]json.RawMessage
+
+// Split reads a JSON object in one pass. Its values share data's memory, and of a name that is
+// given twice the last counts. For anything else it gives false, and an empty object that can be added to.
+func Split(data []byte) (Object, bool) {
+	fields := Object{}
+	if len(data) == 0 {
+		return fields, false
+	}
+	d := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	if start, err := d.ReadToken(); err != nil || start.Kind() != '{' {
+		return fields, false
+	}
+	for {
+		token, err := d.ReadToken()
+		if err != nil {
+			return Object{}, false
+		}
+		if token.Kind() == '}' {
+			return fields, true
+		}
+		name := token.String()
+		value, err := d.ReadValue()
+		if err != nil {
+			return Object{}, false
+		}
+		end := int(d.InputOffset())
+		fields[name] = data[end-len(value) : end : end]
+	}
+}
+
+// Members is Split, for a caller to whom anything else is as good as an empty object.
+func Members(data []byte) Object {
+	fields, _ := Split(data)
+	return fields
+}
+
+// JSON joins the members again, without reading their values. It leaves out those that are empty.
+func (o Object) JSON() json.RawMessage {
+	parts := [][]byte{[]byte("{")}
+	for _, name := range slices.Sorted(maps.Keys(o)) {
+		if len(o[name]) == 0 {
+			continue
+		}
+		if len(parts) > 1 {
+			parts = append(parts, []byte(","))
+		}
+		parts = append(parts, Encode(name), []byte(":"), o[name])
+	}
+	return slices.Concat(append(parts, []byte("}"))...)
+}
+
+// Text gives a member that is a string, or "".
+func (o Object) Text(name string) string { return gjson.ParseBytes(o[name]).Str }
+
+// Encode is for values that cannot fail: plain data, and JSON that is known to be valid. For others it gives nil.
+func Encode(v any) json.RawMessage {
+	data, _ := json.Marshal(v)
+	return data
+}

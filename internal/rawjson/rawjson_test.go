@@ -1,0 +1,22 @@
+package rawjson
+
+import "testing"
+
+func TestValuesSurviveAsWritten(t *testing.T) {
+	object, ok := Split([]byte(` {"n": 9007199254740993, "s":"first", "\u0073":"<a\u00e9>", "o":{ "k" : 1e21 }}`))
+	object["gone"] = nil
+	if got, want := string(object.JSON()), `{"n":9007199254740993,"o":{ "k" : 1e21 },"s":"<a\u00e9>"}`; !ok || got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	if object.Text("s") != "<aé>" || object.Text("n") != "" {
+		t.Errorf("texts %q and %q", object.Text("s"), object.Text("n"))
+	}
+}
+
+func TestWhatIsNoObjectHasNoMembers(t *testing.T) {
+	for _, data := range []string{"", "null", `[{"a":1}]`, `"a"`, `{"a":1`, `{"a":1,"b":}`} {
+		if object, ok := Split([]byte(data)); ok || object == nil || len(object) > 0 {
+			t.Errorf("%q gives %v, %v", data, object, ok)
+		}
+	}
+}
