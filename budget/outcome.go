@@ -102,11 +102,14 @@ func (v View) result(id string) (body []byte) {
 // prune drops a few things whose time is up: more than one payment adds, and too few to slow it.
 func (v View) prune() {
 	now := millis(v.Now())
-	var due bool
-	v.tx.Get(`SELECT EXISTS (SELECT 1 FROM results WHERE keep_until < $1) OR EXISTS (SELECT 1 FROM purchases WHERE keep_until < $1)`, now)(&due)
-	if due {
-		v.tx.Exec(`DELETE FROM results WHERE id IN (SELECT id FROM results WHERE keep_until < $1 LIMIT 16)`, now)
-		v.tx.Exec(`DELETE FROM purchases WHERE key IN (SELECT key FROM purchases WHERE keep_until < $1 AND lease < $1 LIMIT 16)`, now)
+	var result, purchase int64
+	// min and ORDER BY keep PostgreSQL on the indexes: asked for any row, it expects to meet one soon, and reads the table.
+	v.tx.Get(`SELECT coalesce((SELECT min(keep_until) FROM results), $1), coalesce((SELECT min(keep_until) FROM purchases), $1)`, now)(&result, &purchase)
+	if result < now {
+		v.tx.Exec(`DELETE FROM results WHERE id IN (SELECT id FROM results WHERE keep_until < $1 ORDER BY keep_until LIMIT 16)`, now)
+	}
+	if purchase < now {
+		v.tx.Exec(`DELETE FROM purchases WHERE key IN (SELECT key FROM purchases WHERE keep_until < $1 AND lease < $1 ORDER BY keep_until LIMIT 16)`, now)
 	}
 }
 
