@@ -16,7 +16,7 @@ import (
 
 func TestLedgersOwnTestsPassOnPostgres(t *testing.T) {
 	t.Parallel()
-	cmd := rig.Command("go", "test", "-count=1", "-timeout=150s", "-v", "./budget", "./internal/sqldb")
+	cmd := rig.Command("go", "test", "-count=1", "-timeout=150s", "-v", "./budget", "./internal/sqldb", "./pay")
 	cmd.Dir, cmd.Env = rig.Path(".."), append(os.Environ(), "X402_TEST_POSTGRES="+rig.NewPostgres(t).URL)
 	res := rig.Launch(t, cmd).Wait()
 	if res.Code != 0 || strings.Contains(res.Stdout, "--- SKIP") || !strings.Contains(res.Stdout, "/postgres (") {

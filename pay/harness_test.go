@@ -84,8 +84,10 @@ type market struct {
 	attempts []pay.Attempt
 }
 
-func newMarket(t *testing.T) *market {
-	m := &market{t: t, source: dbtest.SQLite(t), chain: paytest.NewChain(t), account: &account{Key: newKey(t)}}
+func newMarket(t *testing.T) *market { return marketAt(t, dbtest.SQLite(t)) }
+
+func marketAt(t *testing.T, source string) *market {
+	m := &market{t: t, source: source, chain: paytest.NewChain(t), account: &account{Key: newKey(t)}}
 	m.URL = &url.URL{Scheme: "https", Host: "shop.example", Path: "/mcp"}
 	m.Server, m.Tool, m.Arguments, m.Yes = protocol.URLEndpoint(m.URL), "search", json.RawMessage(`{"q":"cats","n":1}`), true
 	m.unpaid = func(pay.Attempt) pay.Reply { return pay.Reply{Challenge: &m.challenge} }

@@ -24,10 +24,10 @@ const moves = 200
 // live makes random moves under tight limits.
 func (w *world) live() {
 	w.limit(protocol.Scope{}, budget.PerCall, 4*cent)
-	w.limit(protocol.Scope{}, budget.Period(pick(w, 10*time.Minute, time.Hour)), pick(w, 10*cent, 25*cent))
+	w.limit(protocol.Scope{}, budget.Period(pick(w, 10*time.Minute, time.Hour)), pick(w, 10*cent, 20*cent, 50*cent))
 	w.limit(protocol.Scope{Server: pick(w, sellers...).endpoint()}, budget.Total, 10*cent)
 	w.limit(protocol.Scope{Agent: "ann"}, budget.Period(30*time.Minute), 8*cent)
-	rarity := pick(w, 15, 40, 200)
+	rarity := pick(w, 15, 30, 100)
 	w.mishap = func() mishap {
 		if m := mishap(w.IntN(rarity)); m <= diskFault {
 			return m
@@ -67,7 +67,7 @@ func (w *world) order() {
 		w.start(pick(w, again...), pick(w, w.processes...))
 		return
 	}
-	o := w.newOrder(pick(w, honest, pick(w, sellers...), pick(w, sellers...)), pick(w, cent, cent, cent, 2*cent, 3*cent, 4*cent, 5*cent), w.IntN(2) == 0)
+	o := w.newOrder(pick(w, honest, pick(w, sellers...), pick(w, sellers...)), pick(w, cent, cent, cent, cent, cent, cent, 2*cent, 2*cent, 4*cent, 5*cent), w.IntN(2) == 0)
 	if o.ID == "" && w.IntN(3) == 0 {
 		o.Known = o.challenge()
 	}
