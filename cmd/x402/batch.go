@@ -7,6 +7,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -146,26 +147,39 @@ func (f *batchFlags) open(a *app) (*os.File, error) {
 
 // read starts on the rows. Those of a file are counted first, so that consent can show what the run may cost.
 func (f *batchFlags) read(ctx context.Context, conn *mcpcall.Conn, name string, input *os.File) (reader *rows.Reader, total int, err error) {
-	listing, cancel := context.WithTimeout(ctx, cmp.Or(f.Timeout, pay.DefaultTimeout))
-	defer cancel()
-	// A remembered schema might refuse or drop a column that the tool has gained. If the server
-	// cannot be reached, it still lets a rerun print the saved rows.
-	_, _ = conn.Tools(listing)
-	tool, err := conn.Tool(listing, name, nil)
+	schemas, err := f.schemas(ctx, conn, name)
 	if err != nil {
 		return nil, 0, err
 	}
-	schema := args.Compile(tool.InputSchema)
 	reader, err = interruptibly(ctx, func() (*rows.Reader, error) {
 		if info, err := input.Stat(); err == nil && info.Mode().IsRegular() {
-			if total, err = rows.Count(input, schema, f.columns); err != nil {
+			if total, err = rows.Count(input, schemas, f.columns); err != nil {
 				return nil, err
 			}
 		}
-		return rows.NewReader(input, schema, f.columns)
+		return rows.NewReader(input, schemas, f.columns)
 	})
 	if err != nil {
 		return nil, 0, err
 	}
 	return reader, total, nil
+}
+
+func (f *batchFlags) schemas(ctx context.Context, conn *mcpcall.Conn, name string) (rows.Schemas, error) {
+	describe := func(fresh bool) (*args.Schema, error) {
+		ctx, cancel := context.WithTimeout(ctx, cmp.Or(f.Timeout, pay.DefaultTimeout))
+		defer cancel()
+		if fresh {
+			_, _ = conn.Tools(ctx) // with the server down, the remembered schema still lets a rerun print its saved rows
+		}
+		tool, err := conn.Tool(ctx, name, nil)
+		return args.Compile(tool.InputSchema), err
+	}
+	known, err := describe(false)
+	return rows.Schemas{Known: known, Fresh: sync.OnceValue(func() *args.Schema {
+		if fresh, err := describe(true); err == nil {
+			return fresh
+		}
+		return known
+	})}, err
 }

@@ -30,20 +30,27 @@ type Row struct {
 	Err error
 }
 
+// Schemas are a tool's input schema as it is remembered, and a way to get it afresh, which costs a
+// request. Only a fresh one may refuse a row or pass over a column, since the tool may have changed.
+type Schemas struct {
+	Known *args.Schema
+	Fresh func() *args.Schema
+}
+
 // Reader reads rows as they arrive, and keeps none.
 type Reader struct {
 	// Ignored names the columns that are no argument of the tool.
 	Ignored []string
 
-	lines  *lines
-	schema *args.Schema
-	next   func() (Row, bool)
+	lines   *lines
+	schemas Schemas
+	next    func() (Row, bool)
 }
 
 // NewReader finds out which format the input has, and reads its header if it has one.
 // columns says which column gives an argument, where their names differ.
-func NewReader(input io.Reader, schema *args.Schema, columns map[string]string) (*Reader, error) {
-	r := &Reader{lines: newLines(input), schema: schema}
+func NewReader(input io.Reader, schemas Schemas, columns map[string]string) (*Reader, error) {
+	r := &Reader{lines: newLines(input), schemas: schemas}
 	r.next = func() (Row, bool) { return r.object(columns) }
 	first, found := r.lines.nextFilled()
 	if !found {
@@ -60,11 +67,11 @@ func NewReader(input io.Reader, schema *args.Schema, columns map[string]string) 
 	case strings.ContainsRune(start, 0):
 		return nil, fault.Usage.New("the input is not UTF-8 text, and has no byte-order mark to say what it is").WithHint("Save it as UTF-8.")
 	}
-	t, err := findTable(r.lines, schema, columns)
+	t, err := findTable(r.lines, schemas.Fresh(), columns)
 	if err != nil {
 		return nil, err
 	} else if t != nil {
-		r.next, r.Ignored = t.row, t.ignored()
+		r.next, r.Ignored, r.schemas.Known = t.row, t.ignored(), t.schema
 	}
 	return r, nil
 }
@@ -75,19 +82,19 @@ func (r *Reader) Next() (Row, error) {
 	if !found {
 		return row, cmp.Or(r.lines.err(), io.EOF)
 	}
-	if row.Err == nil {
-		row.Err = r.schema.Validate(row.Arguments)
+	if row.Err == nil && r.schemas.Known.Validate(row.Arguments) != nil {
+		row.Err = r.schemas.Fresh().Validate(row.Arguments)
 	}
 	return row, nil
 }
 
 // Count counts the rows of an input, good and bad, and leaves it where it was.
-func Count(input io.ReadSeeker, schema *args.Schema, columns map[string]string) (n int, err error) {
+func Count(input io.ReadSeeker, schemas Schemas, columns map[string]string) (n int, err error) {
 	start, err := input.Seek(0, io.SeekCurrent)
 	if err != nil {
 		return 0, err
 	}
-	r, err := NewReader(input, schema, columns)
+	r, err := NewReader(input, schemas, columns)
 	if err != nil {
 		return 0, err
 	}

@@ -22,9 +22,15 @@ import (
 var schema = args.Compile([]byte(`{"type":"object","required":["code"],"properties":{
 	"code":{"type":"string"},"max_hits":{"type":"integer"},"exact":{"type":"boolean"},"radius":{"type":"number"}}}`))
 
+// The tool has changed since it was last seen.
+var schemas = rows.Schemas{
+	Known: args.Compile([]byte(`{"type":"object","required":["old"],"properties":{"old":{},"code":{"type":"integer"}}}`)),
+	Fresh: func() *args.Schema { return schema },
+}
+
 // read gives each row's arguments, or its line and error.
 func read(input string, columns map[string]string) (got []string, err error) {
-	r, err := rows.NewReader(iotest.OneByteReader(strings.NewReader(input)), schema, columns)
+	r, err := rows.NewReader(iotest.OneByteReader(strings.NewReader(input)), schemas, columns)
 	for err == nil {
 		var row rows.Row
 		if row, err = r.Next(); row.Err != nil {
