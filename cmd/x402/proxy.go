@@ -11,6 +11,7 @@ import (
 	"x402.example/x402/fault"
 	"x402.example/x402/internal/config"
 	"x402.example/x402/internal/proxy"
+	"x402.example/x402/mcpcall"
 	"x402.example/x402/wallet"
 )
 
@@ -100,9 +101,12 @@ func proxyServers(a *app, f *payFlags, c *config.Config, references []string) (s
 		if server.Name = saved.Name; server.Name == "" {
 			server.Name = server.Purchase.URL.Host
 		}
-		if server.Conn, err = a.connect(saved, nil); err != nil {
+		target, err := a.target(saved, nil)
+		if err != nil {
 			return servers, err
 		}
+		target.Detached = true // we stop it ourselves, once the calls under way are recorded
+		server.Conn = mcpcall.Connect(target)
 		servers = append(servers, server)
 	}
 	return servers, nil

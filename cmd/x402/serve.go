@@ -121,7 +121,8 @@ func (a *app) upstream(f *serveFlags, command []string) (*mcpcall.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	target.Cache = "" // a session of the owner's own must not be shared with the public
+	target.Cache = ""      // a session of the owner's own must not be shared with the public
+	target.Detached = true // Ctrl-C must leave it to finish the calls under way
 	return mcpcall.Connect(target), nil
 }
 
