@@ -151,12 +151,12 @@ func TestEscrowCountsUntilItIsEmptied(t *testing.T) {
 
 func TestOwnersTransactionCountsAgainstNoLimit(t *testing.T) {
 	each(t, func(t *testing.T, b *books) {
-		p, err := b.RecordTransaction(t.Context(), b.signed(50*protocol.Dollar).Quote, "0xFeed")
+		p, err := b.RecordTransaction(t.Context(), b.signed(50*protocol.Dollar).Quote, "0xFeed", []byte(`{"nonce":3}`))
 		b.must(err)
 		b.resolve(p.ID, budget.Settled, nil)
 		b.limit(protocol.Scope{}, budget.Total, cent)
 		b.pay(b.Separate(), b.signed(cent), delivered)
-		if got := b.story("0xfeed").Payment; got.ID != p.ID || got.State != budget.Settled {
+		if got := b.story("0xfeed"); got.Payment.ID != p.ID || got.Payment.State != budget.Settled || string(got.Evidence) != `{"nonce":3}` {
 			t.Errorf("found %+v", got)
 		}
 	})

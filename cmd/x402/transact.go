@@ -75,7 +75,7 @@ func (a *app) transact(ctx context.Context, t transaction) (*budget.Payment, err
 	if err != nil {
 		return nil, err
 	}
-	payment, err := ledger.RecordTransaction(ctx, t.quote(), signed.ID)
+	payment, err := ledger.RecordTransaction(ctx, t.quote(), signed.ID, nil)
 	if err != nil {
 		return nil, err
 	}
