@@ -59,7 +59,9 @@ type keyField struct {
 	margin string
 	width  int
 
-	chosen choice
+	// chosen is the answer. Once decided it is final, though the form takes a moment to close and keys still arrive.
+	chosen  choice
+	decided bool
 	// pressed counts keys, which tells whether another followed the chosen one.
 	pressed   int
 	deafUntil time.Time
@@ -69,10 +71,13 @@ type keyField struct {
 type stoodAlone int
 
 func (f *keyField) Update(msg tea.Msg) (huh.Model, tea.Cmd) {
+	if f.decided {
+		return f, nil
+	}
 	switch msg := msg.(type) {
 	case stoodAlone:
 		if int(msg) == f.pressed {
-			return f, huh.NextField
+			return f, f.decide()
 		}
 	case tea.KeyPressMsg:
 		return f, f.press(msg)
@@ -80,19 +85,24 @@ func (f *keyField) Update(msg tea.Msg) (huh.Model, tea.Cmd) {
 	return f, nil
 }
 
+func (f *keyField) decide() tea.Cmd {
+	f.decided = true
+	return huh.NextField
+}
+
 func (f *keyField) press(key tea.KeyPressMsg) tea.Cmd {
 	if name := key.String(); name == "enter" || name == "ctrl+j" {
 		if f.chosen.answer != Decline {
 			return nil // the Enter that many people type after y
 		}
-		return huh.NextField
+		return f.decide()
 	}
 	f.pressed++
 	picked, known := f.menu.find(key.Text)
 	switch {
 	case known && picked.answer == Decline:
 		f.chosen = picked
-		return huh.NextField
+		return f.decide()
 	case !known || f.chosen.answer != Decline || time.Now().Before(f.deafUntil):
 		f.chosen, f.deafUntil = f.menu.decline(), time.Now().Add(strayTime)
 		return nil

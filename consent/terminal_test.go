@@ -122,10 +122,11 @@ func TestKeys(t *testing.T) {
 	for keys, want := range map[string]Answer{
 		"y": Once, "Y": Once, "y\r": Once, "h": ForAnHour, "a": Always,
 		"n": Decline, "\r": Decline, "\n": Decline, "\x1b": Decline, "\x03": Decline, "\x04": Decline,
-		"\x1b[D\r":              Decline, // no cursor moves onto "yes"
-		"\x1b[200~y\x1b[201~\r": Decline, // pasted
-		"yo ho\r":               Decline, // pasted by a terminal that does not say so
-		"cat\r":                 Decline, // meant for the shell
+		"\x1b[D\r":              Decline,                                // no cursor moves onto "yes"
+		"\x1b[200~y\x1b[201~\r": Decline,                                // pasted
+		"yo ho\r":               Decline,                                // pasted by a terminal that does not say so
+		"ny":                    Decline, "na": Decline, "\ry": Decline, // typed before the form had closed
+		"cat\r": Decline, // meant for the shell
 	} {
 		t.Run(fmt.Sprintf("%q", keys), func(t *testing.T) { start(t, child("pay"), 80, "").answer(keys, want) })
 	}

@@ -92,20 +92,39 @@ func takeTurn(ctx context.Context, d *device) (release func(), err error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	lock := flock.New(filepath.Join(os.TempDir(), fmt.Sprintf("x402-prompt-%d-%d.lock", os.Getuid(), d.id())))
+	unlock, err := lockFile(ctx, filepath.Join(os.TempDir(), fmt.Sprintf("x402-prompt-%d-%d.lock", os.Getuid(), d.id())))
+	if err != nil {
+		<-turn
+		return nil, fmt.Errorf("waiting for a turn at the terminal: %w", err)
+	}
 	release = func() {
-		_ = lock.Close()
+		unlock()
 		<-turn
 	}
-	if _, err = lock.TryLockContext(ctx, pollTime); err != nil {
-		err = fmt.Errorf("waiting for a turn at the terminal: %w", err)
-	} else if !d.foreground() {
-		err = background
-	}
-	if err != nil {
+	if !d.foreground() {
 		release()
+		return nil, background
 	}
-	return release, err
+	return release, nil
+}
+
+// lockFile locks a file that is there only while it is locked.
+func lockFile(ctx context.Context, path string) (unlock func(), err error) {
+	for {
+		lock := flock.New(path)
+		if _, err := lock.TryLockContext(ctx, pollTime); err != nil {
+			return nil, err
+		}
+		// The last holder may have removed the file between our opening it and locking it.
+		held, _ := lock.Stat()
+		if named, _ := os.Stat(path); os.SameFile(held, named) {
+			return func() {
+				_ = os.Remove(path) // Windows keeps an open file, which does no harm
+				_ = lock.Close()
+			}, nil
+		}
+		_ = lock.Close()
+	}
 }
 
 func (t *terminal) print(s string) error {
