@@ -16,7 +16,7 @@ import (
 	"x402.example/x402/protocol"
 )
 
-// maxRounds bounds how often a server may answer one call with more questions.
+// maxRounds bounds how often a server may answer one call with more questions or another task.
 const maxRounds = 10
 
 // Call is a tools/call request. As JSON it is the request's params.
@@ -80,15 +80,17 @@ func (c *Conn) CallTool(ctx context.Context, call Call) (*Response, error) {
 	for round := 1; err == nil; round++ {
 		result := rawjson.Members(resp.Result)
 		receipt := resp.receiptIn(result["_meta"])
+		task := gjson.ParseBytes(result["task"])
+		isTask := !rawjson.Present(result["content"]) && task.Get("taskId").Str != ""
 		switch {
-		case result["content"] == nil && result["task"] != nil:
-			call.stopClock()
-			resp, err = via.awaitTask(ctx, gjson.ParseBytes(result["task"]), call.Events)
-		case result.Text("resultType") != string(mcp.ResultTypeInputRequired):
+		case !isTask && result.Text("resultType") != string(mcp.ResultTypeInputRequired):
 			c.doubtTools(resp, result)
 			return resp, nil
 		case round > maxRounds:
-			return resp, fault.BadReply.New("the server is still asking for input after %d rounds", maxRounds)
+			return resp, fault.BadReply.New("the server has still given no result after %d rounds", maxRounds)
+		case isTask:
+			call.stopClock()
+			resp, err = via.awaitTask(ctx, task, call.Events)
 		default:
 			if err = call.answer(ctx, result); err == nil {
 				resp, err = via.callOnce(ctx, tool, call)

@@ -194,15 +194,15 @@ func (c *Conn) try(ctx context.Context, req Request) (resp *Response, again bool
 	}
 	resp, err = c.exchange(ctx, s, req)
 	switch {
-	case resp == nil:
-	case s.lost(resp):
+	case resp != nil && s.lost(resp):
 		c.drop(s)
 		again = !s.proven.Load() || !req.pays()
-	case resp.Status < http.StatusMultipleChoices:
+	case s.doubtful(resp, err):
+		c.drop(s) // whatever the server holds against it, the next call starts afresh
+		again = resp != nil && resp.blamesSession() && !req.pays()
+	case resp != nil && resp.Status < http.StatusMultipleChoices:
 		// A 402 proves nothing: it may come from a gate in front of the server.
 		s.proven.Store(true)
-	case !s.proven.Load() && (err != nil || resp.Status >= http.StatusInternalServerError):
-		c.drop(s) // whatever the server holds against it, the next call starts afresh
 	}
 	return resp, again, err
 }

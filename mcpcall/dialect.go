@@ -49,22 +49,18 @@ func inHTTP(resp *Response, _ rawjson.Object) (*protocol.Challenge, error) {
 	if c, err := protocol.HTTPChallenge(resp.Header, resp.Body); c != nil || err != nil {
 		return c, err
 	}
-	if resp.Error != nil {
-		return inErrorData(resp.Error.Data)
-	}
-	return nil, nil
+	return inError(resp, nil)
 }
 
+// inError goes by shape, whatever the code: servers use 402, -32042 and codes of their own.
 func inError(resp *Response, _ rawjson.Object) (*protocol.Challenge, error) {
-	if e := resp.Error; e != nil && (e.Code == http.StatusPaymentRequired || e.Code == mcp.URL_ELICITATION_REQUIRED) {
-		return inErrorData(e.Data)
+	e := resp.Error
+	if e == nil {
+		return nil, nil
 	}
-	return nil, nil
-}
-
-func inErrorData(data json.RawMessage) (*protocol.Challenge, error) {
-	c, err := firstChallenge(string(data), gjson.GetBytes(data, "x402").Raw)
-	if c == nil && err == nil && gjson.GetBytes(data, "challenges").IsArray() {
+	data := gjson.ParseBytes(e.Data)
+	c, err := firstChallenge(data.String(), data.Get("x402").Raw, braced(e.Message))
+	if c == nil && err == nil && data.Get("challenges").IsArray() && (e.Code == http.StatusPaymentRequired || e.Code == mcp.URL_ELICITATION_REQUIRED) {
 		return nil, protocol.ErrMPP()
 	}
 	return c, err
@@ -78,12 +74,17 @@ func inMeta(_ *Response, failed rawjson.Object) (*protocol.Challenge, error) {
 func inResult(_ *Response, failed rawjson.Object) (*protocol.Challenge, error) {
 	places := []string{string(failed["structuredContent"])}
 	for _, said := range texts(failed["content"]) {
-		// Some servers put a sentence or a code fence around the JSON.
-		if start, end := strings.IndexByte(said, '{'), strings.LastIndexByte(said, '}'); 0 <= start && start < end {
-			places = append(places, said[start:end+1])
-		}
+		places = append(places, braced(said))
 	}
 	return firstChallenge(places...)
+}
+
+// braced takes off the sentence or the code fence that some servers put around JSON.
+func braced(said string) string {
+	if start, end := strings.IndexByte(said, '{'), strings.LastIndexByte(said, '}'); 0 <= start && start < end {
+		return said[start : end+1]
+	}
+	return ""
 }
 
 func firstChallenge(places ...string) (*protocol.Challenge, error) {
@@ -119,7 +120,7 @@ func (r *Response) Reply() (pay.Reply, error) {
 	switch {
 	case r.Error != nil || r.demandsPayment():
 	case !isObject:
-		return pay.Reply{Receipt: reply.Receipt}, fault.BadReply.New("the server's result is not a JSON object")
+		return reply, fault.BadReply.New("the server's result is not a JSON object")
 	case string(result["isError"]) != "true":
 		return reply, nil
 	}
@@ -148,7 +149,7 @@ func (r *Response) receiptIn(resultMeta json.RawMessage) *protocol.Receipt {
 	for _, place := range places {
 		meta := rawjson.Members(place)
 		for _, key := range []string{protocol.MetaReceipt, metaVercelReceipt} {
-			if raw := meta[key]; raw != nil && string(raw) != "null" {
+			if raw := meta[key]; rawjson.Present(raw) {
 				return protocol.ParseReceipt(raw)
 			}
 		}

@@ -1,6 +1,8 @@
 package mcpcall
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -112,27 +114,26 @@ func withHeaders(header http.Header, more map[string]string) http.Header {
 	return all
 }
 
-// take keeps a JSON-RPC message if it is the reply to this request.
+// take keeps a JSON-RPC message, which may be in a batch of its own, if it is the reply to this request.
 func (x *exchange) take(data []byte) {
-	if fields, ok := rawjson.Split(data); ok {
-		x.takeFields(fields)
-	}
+	data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\uFEFF")))
+	x.takeFields(rawjson.Members(bytes.TrimPrefix(data, []byte("["))))
 }
 
 func (x *exchange) takeFields(fields rawjson.Object) {
-	var reply Response
-	if failure := gjson.ParseBytes(fields["error"]); failure.Type != gjson.Null {
-		if !failure.Get("code").Exists() {
-			return
-		}
-		reply.Error = &RPCError{Code: int(failure.Get("code").Int()), Message: failure.Get("message").String(), Data: json.RawMessage(failure.Get("data").Raw)}
-	} else if reply.Result = fields["result"]; reply.Result == nil {
+	id, failure := gjson.ParseBytes(fields["id"]), gjson.ParseBytes(fields["error"])
+	ours, reply := id.Str == x.id, Response{Result: fields["result"]}
+	switch {
+	case failure.Get("code").Exists():
+		reply = Response{Error: &RPCError{Code: int(failure.Get("code").Int()), Message: failure.Get("message").String(), Data: json.RawMessage(failure.Get("data").Raw)}}
+	case ours && failure.Type != gjson.Null && !rawjson.Present(reply.Result): // without our id it may be any web service's error
+		reply = Response{Error: &RPCError{Message: cmp.Or(failure.Get("message").Str, failure.String()), Data: json.RawMessage(failure.Get("data").Raw)}}
+	case reply.Result == nil, id.Type == gjson.Null && fields["jsonrpc"] == nil:
 		return
 	}
-	id := gjson.ParseBytes(fields["id"])
 	x.note(func(r *Response) {
-		// A server that fails before it has read the request cannot give its id.
-		if id.Str == x.id || reply.Error != nil && (id.Type == gjson.Null || r.Status >= http.StatusBadRequest) {
+		// Only what comes on the request's own response can lack an id. A server that fails early cannot know it.
+		if ours || id.Type == gjson.Null || reply.Error != nil && r.Status >= http.StatusBadRequest {
 			r.Result, r.Error, x.replied = reply.Result, reply.Error, true
 		} else {
 			x.err = fault.BadReply.New("the server's reply is to another request")

@@ -1,12 +1,14 @@
 package mcpcall
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"errors"
 	"io"
 	"maps"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/mark3labs/mcp-go/client/transport"
@@ -32,8 +34,9 @@ func (c *Conn) streamable(x *exchange) *transport.StreamableHTTP {
 	return t
 }
 
+// named finds the exchange for a message on its own response, which may leave out the id.
 func (x *exchange) named(id string) *exchange {
-	if id != x.id {
+	if id != x.id && id != "" {
 		return nil
 	}
 	return x
@@ -42,6 +45,8 @@ func (x *exchange) named(id string) *exchange {
 // tap lies beneath mcp-go's HTTP transports. It hands them event streams and
 // acknowledgements, and leaves every other response with the exchange.
 type tap struct{ *Conn }
+
+const eventStream = "text/event-stream"
 
 var errTaken = errors.New("the response is with its exchange")
 
@@ -61,7 +66,10 @@ func (t tap) RoundTrip(req *http.Request) (*http.Response, error) {
 		x.note(func(r *Response) { r.Status, r.Header = resp.StatusCode, resp.Header })
 	}
 	success, stream := resp.StatusCode/100 == 2, x.session.stream
-	events := success && strings.HasPrefix(strings.ToLower(resp.Header.Get("Content-Type")), "text/event-stream")
+	events := success && strings.HasPrefix(strings.ToLower(resp.Header.Get("Content-Type")), eventStream)
+	if success && first && stream == nil && x.Method != "" {
+		events = sniff(resp, events)
+	}
 	switch {
 	case events && stream != nil && req.Method == http.MethodGet:
 		resp.Body = newSieve(resp.Body, eventData, stream.find, stream.end)
@@ -80,6 +88,28 @@ func (t tap) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, errTaken
 	}
 	return resp, nil
+}
+
+// sniff reports whether a reply is a stream of events, and labels one as mcp-go needs. Its first
+// byte outranks its Content-Type, which hand-written servers and their gateways get wrong.
+func sniff(resp *http.Response, labelled bool) (events bool) {
+	body := bufio.NewReader(resp.Body)
+	resp.Body = struct {
+		io.Reader
+		io.Closer
+	}{body, resp.Body}
+	start, _ := body.Peek(1) // the next read meets the same error
+	if bytes.ContainsAny(start, "{[") {
+		return false
+	}
+	if !labelled {
+		start, _ = body.Peek(len(eventData))
+		if !slices.ContainsFunc([]string{eventData, "event", "id:", "retry", ":"}, func(field string) bool { return bytes.HasPrefix(start, []byte(field)) }) {
+			return false
+		}
+	}
+	resp.StatusCode, resp.Header = http.StatusOK, http.Header{"Content-Type": {eventStream}}
+	return true
 }
 
 // send uses the exchange's context: mcp-go cancels its own as soon as it has a reply, which would cost the connection.
@@ -110,29 +140,34 @@ func (t tap) send(x *exchange, req *http.Request, first bool) (*http.Response, e
 // takeBody reads a response that is not a stream.
 func (t tap) takeBody(x *exchange, resp *http.Response) {
 	body, err := readBody(resp)
-	if err != nil {
-		x.fail(err)
-		return
-	}
 	if resp.StatusCode/100 != 2 {
 		x.note(func(r *Response) { r.Body = body })
 	}
-	x.take(bytes.TrimPrefix(body, []byte("\uFEFF")))
+	if x.take(body); err != nil { // a whole reply stands, though its response then broke off
+		x.fail(err)
+	}
 	if !(&Response{Status: resp.StatusCode, Header: resp.Header}).demandsPayment() {
 		x.fail(t.statusError(resp, body)) // a reply outranks it
 	}
 }
 
-func readBody(resp *http.Response) ([]byte, error) {
-	if resp.ContentLength > protocol.MaxMessageBytes {
+func readBody(resp *http.Response) (body []byte, err error) {
+	switch size := resp.ContentLength; {
+	case size > protocol.MaxMessageBytes:
 		return nil, tooLarge()
+	case size >= 0: // growing a buffer would double the memory that a long result takes
+		var n int
+		body = make([]byte, size)
+		n, err = io.ReadFull(resp.Body, body)
+		body = body[:n]
+	default:
+		body, err = io.ReadAll(io.LimitReader(resp.Body, protocol.MaxMessageBytes+1))
 	}
-	body, err := io.ReadAll(io.LimitReader(resp.Body, protocol.MaxMessageBytes+1))
 	switch {
-	case err != nil:
-		return nil, fault.Unreachable.New("the server's answer broke off: %w", err)
 	case len(body) > protocol.MaxMessageBytes:
 		return nil, tooLarge()
+	case err != nil:
+		return body, fault.Unreachable.New("the server's answer broke off: %w", err)
 	}
 	return body, nil
 }

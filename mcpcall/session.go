@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -23,6 +22,8 @@ const (
 	discoverPatience = time.Second
 	// ssePatience bounds a remembered SSE handshake. A server that has since moved on opens the stream, and says nothing.
 	ssePatience = 3 * time.Second
+	// assumedVersion is for a server that names none, as MCP itself assumes of a client.
+	assumedVersion = "2025-03-26"
 )
 
 // manners are what a handshake finds out about a server.
@@ -63,37 +64,6 @@ func (s *session) close() {
 		s.stream.close()
 	}
 }
-
-// lost reports whether resp turns away the session itself, and so says that the request was not run.
-func (s *session) lost(resp *Response) bool {
-	if resp.Result != nil || resp.demandsPayment() || resp.findReceipt() != nil {
-		return false
-	}
-	said := strings.ToLower(string(resp.Body))
-	if resp.Error != nil {
-		said = strings.ToLower(resp.Error.Message)
-	}
-	aboutSession := strings.Contains(said, "session") || strings.Contains(said, "initializ")
-	switch {
-	case s.id != "" && (resp.Status == http.StatusNotFound || resp.Status == http.StatusBadRequest && aboutSession):
-		return true
-	case s.proven.Load():
-		return false
-	case resp.Error != nil && resp.Error.Code == mcp.UNSUPPORTED_PROTOCOL_VERSION:
-		return true
-	case resp.Error != nil && slices.Contains(requestErrors, resp.Error.Code):
-		return false
-	case s.stream != nil:
-		return resp.Error != nil && aboutSession
-	}
-	return slices.Contains(doorStatuses, resp.Status)
-}
-
-// requestErrors blame one request, though a stateless server gives them status 400 or 404.
-var requestErrors = []int{mcp.INVALID_PARAMS, mcp.METHOD_NOT_FOUND, mcp.HEADER_MISMATCH, mcp.MISSING_REQUIRED_CLIENT_CAPABILITY, mcp.URL_ELICITATION_REQUIRED}
-
-// doorStatuses are how a server turns away a transport or version that it does not speak.
-var doorStatuses = []int{http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusTemporaryRedirect, http.StatusPermanentRedirect}
 
 // open gives the current session, else a remembered one, else a new one.
 func (c *Conn) open(ctx context.Context) (*session, error) {
@@ -241,7 +211,10 @@ func (c *Conn) initialize(ctx context.Context, s *session) (*Response, error) {
 	}
 	s.Version, s.id, s.hello = gjson.GetBytes(resp.Result, "protocolVersion").Str, resp.Header.Get(mcp.HeaderSessionID), resp.Result
 	if _, err := time.Parse(time.DateOnly, s.Version); err != nil {
-		return resp, fault.BadReply.New("the server answered the handshake with no protocol version that we know: %.40q", s.Version)
+		if hello := rawjson.Members(s.hello); hello["capabilities"] == nil && hello["serverInfo"] == nil {
+			return resp, fault.BadReply.New("the server answered the handshake with no protocol version that we know: %.40q", s.Version)
+		}
+		s.Version = assumedVersion
 	}
 	s.proven.Store(true)
 	return resp, nil

@@ -84,7 +84,7 @@ func (s *sieve) sift(line []byte) []byte {
 	if x.takeFields(fields); !x.hasReply() {
 		return line
 	}
-	return fmt.Appendf(nil, "%s{\"id\":%s,\"result\":{}}\n", s.prefix, fields["id"])
+	return fmt.Appendf(nil, "%s{\"id\":%q,\"result\":{}}\n\n", s.prefix, x.id) // the empty line ends an event, which some servers forget
 }
 
 // draining is the event stream of one exchange. Its connection can be used again only if it is read to its end.

@@ -29,10 +29,8 @@ func PaymentHeader(version int) string {
 // HTTPChallenge finds the challenge in a 402 response: in its header, else in
 // its body. It returns nil, with no error, if there is none.
 func HTTPChallenge(header http.Header, body []byte) (*Challenge, error) {
-	if data, err := DecodeBase64(header.Get(HeaderChallenge)); err == nil {
-		if c, err := ParseChallenge(data); c != nil || err != nil {
-			return c, err
-		}
+	if c, err := ParseChallenge(decodeObject(header.Get(HeaderChallenge))); c != nil || err != nil {
+		return c, err
 	}
 	c, err := ParseChallenge(body)
 	if c == nil && err == nil && strings.HasPrefix(strings.ToLower(header.Get("WWW-Authenticate")), "payment ") {

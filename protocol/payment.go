@@ -53,18 +53,15 @@ type Receipt struct {
 // ReasonPending is the error reason of a settlement that was broadcast, with its outcome unknown.
 const ReasonPending = "settlement_pending"
 
-// ParseReceipt reads a receipt given as JSON, or as base64 with or without JSON's
-// quotes. One that cannot be read comes back as a failure that says so.
+// ParseReceipt reads a receipt given as JSON or as base64, either of them with or without
+// JSON's quotes. One that cannot be read comes back as a failure that says so.
 func ParseReceipt(data []byte) *Receipt {
-	root := gjson.ParseBytes(data)
-	if !root.IsObject() {
-		encoded := string(data)
-		if root.Type == gjson.String {
-			encoded = root.Str
-		}
-		data, _ = DecodeBase64(encoded) // what fails here is not valid JSON below
-		root = gjson.ParseBytes(data)
+	value := string(data)
+	if quoted := gjson.Parse(value); quoted.Type == gjson.String {
+		value = quoted.Str
 	}
+	data = decodeObject(value)
+	root := gjson.ParseBytes(data)
 	if len(data) > MaxChallengeBytes || !json.Valid(data) || !root.Get("success").IsBool() {
 		return &Receipt{ErrorReason: "unreadable_receipt"}
 	}
@@ -79,6 +76,15 @@ func ParseReceipt(data []byte) *Receipt {
 		Extensions:   json.RawMessage(root.Get("extensions").Raw),
 		Extra:        json.RawMessage(root.Get("extra").Raw),
 	}
+}
+
+// decodeObject gives the JSON of a value that ought to be base64, which some servers forget. What is neither gives no valid JSON.
+func decodeObject(value string) []byte {
+	if strings.HasPrefix(strings.TrimSpace(value), "{") {
+		return []byte(value)
+	}
+	data, _ := DecodeBase64(value)
+	return data
 }
 
 // EncodeBase64 gives the form in which JSON travels in a header.

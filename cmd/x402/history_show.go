@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/tidwall/gjson"
 
 	"x402.example/x402/budget"
 	"x402.example/x402/consent"
@@ -97,7 +96,7 @@ func (a *app) printSaved(s budget.Story, path string) error {
 	case path == "":
 		a.say("")
 	}
-	if gjson.GetBytes(s.Result, "protocol").Exists() && !gjson.GetBytes(s.Result, "content").Exists() { // a fetch's
+	if fetch.IsResult(s.Result) {
 		out := fetch.Output{Stdout: a.stdout, Warn: a.warn, Terminal: isTerminal(a.stdout), JSON: a.json}
 		if path != "-" {
 			out.Path = path

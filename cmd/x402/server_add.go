@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"path/filepath"
 	"strings"
 	"time"
@@ -140,7 +141,7 @@ func absolute(path string) (string, error) {
 func (a *app) addServer(server config.Server, replace bool) error {
 	// A variable that is unset now may be set at use. Whatever else is wrong stays wrong.
 	target, unusable := a.target(server, nil)
-	if unusable != nil && !strings.Contains(unusable.Error(), " is not set") {
+	if unusable != nil && !errors.Is(unusable, config.ErrUnset) {
 		return unusable
 	}
 	var entry serverEntry

@@ -138,3 +138,13 @@ func TestATerminalGetsOnlyPlainText(t *testing.T) {
 		}
 	}
 }
+
+func TestASavedResultNeverReadsADevice(t *testing.T) {
+	recorded := []byte(`{"status":200,"protocol":"HTTP/1.1","bytes":0,"file":"/dev/zero"}`)
+	if !IsResult(recorded) || Lost(recorded) == nil {
+		t.Error("want a result whose body is lost")
+	}
+	if IsResult([]byte(`{"protocol":"a tool's own word","structuredContent":{}}`)) {
+		t.Error("a tool's result passes for a response")
+	}
+}

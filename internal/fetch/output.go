@@ -66,6 +66,10 @@ func Lost(recorded json.RawMessage) error {
 	if result.File == "" {
 		return fmt.Errorf("%s, and did not go to a file", long)
 	}
+	changed := fmt.Errorf("%s, and their file %s has changed", long, result.File)
+	if info, err := os.Stat(result.File); err == nil && (!info.Mode().IsRegular() || info.Size() != result.Size) {
+		return changed // and reading a pipe or a device might never end
+	}
 	file, err := os.Open(result.File)
 	if err != nil {
 		return fmt.Errorf("%s, and their file is gone: %w", long, err)
@@ -73,7 +77,7 @@ func Lost(recorded json.RawMessage) error {
 	defer file.Close()
 	hash := sha256.New()
 	if _, err := io.Copy(hash, file); err != nil || hex.EncodeToString(hash.Sum(nil)) != result.SHA256 {
-		return fmt.Errorf("%s, and their file %s has changed", long, result.File)
+		return changed
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"x402.example/x402/internal/rawjson"
 	"x402.example/x402/internal/text"
 )
 
@@ -26,6 +28,12 @@ type Result struct {
 	// SHA256 is the digest of a body that was streamed, and File is where to, if to a file.
 	SHA256 string `json:"sha256,omitempty"`
 	File   string `json:"file,omitempty"`
+}
+
+// IsResult tells a recorded Result from a tool's.
+func IsResult(recorded json.RawMessage) bool {
+	fields := rawjson.Members(recorded)
+	return fields["status"] != nil && fields["protocol"] != nil && fields["bytes"] != nil && fields["content"] == nil
 }
 
 func newResult(resp *http.Response) *Result {

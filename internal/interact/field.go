@@ -50,7 +50,10 @@ func field(schema *args.Schema, p args.Param) (huh.Field, func() json.RawMessage
 		} else if s == "" {
 			return nil
 		}
-		return schema.ValidateOne(p.Name, schema.Typed(p.Name, s))
+		if err := schema.ValidateOne(p.Name, schema.Typed(p.Name, s)); err != nil {
+			return errors.New(text.Short(err.Error(), 300)) // it quotes the server's schema
+		}
+		return nil
 	}
 	return huh.NewInput().Title(title).Description(description).Validate(check).Value(&typed), func() json.RawMessage {
 		if typed == "" {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"unsafe"
 
 	"github.com/tidwall/gjson"
 
@@ -66,7 +67,7 @@ func write(w io.Writer, texts []string, safe bool) error {
 
 // split sorts a result's content. An embedded text is a file only if there is somewhere to save it.
 func split(result json.RawMessage, saving bool) (texts []string, files []file) {
-	root := gjson.Parse(string(result))
+	root := gjson.Parse(unsafe.String(unsafe.SliceData(result), len(result))) // nothing changes it, and it may be 64 MiB
 	for _, item := range root.Get("content").Array() {
 		kind, holder, payload := item.Get("type").Str, item, "data"
 		if kind == "resource" {

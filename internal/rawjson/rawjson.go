@@ -68,6 +68,9 @@ func (o Object) JSON() json.RawMessage {
 // Text gives a member that is a string, or "".
 func (o Object) Text(name string) string { return gjson.ParseBytes(o[name]).Str }
 
+// Present reports whether a member's value is there, and not null.
+func Present(value json.RawMessage) bool { return len(value) > 0 && string(value) != "null" }
+
 // Encode is for values that cannot fail: plain data, and JSON that is known to be valid. For others it gives nil.
 func Encode(v any) json.RawMessage {
 	data, _ := json.Marshal(v)
