@@ -19,14 +19,12 @@ import (
 // maxRounds bounds how often a server may answer one call with more questions or another task.
 const maxRounds = 10
 
-// Call is a tools/call request. As JSON it is the request's params.
+// Call is a tools/call request. As JSON it is the request's params. It has no room for
+// others: a server might read an "Arguments" in place of the arguments that were shown.
 type Call struct {
 	Name      string          `json:"name"`
 	Arguments json.RawMessage `json:"arguments,omitempty"`
 	Meta      Meta            `json:"_meta,omitempty"`
-	// Params are the other members of the request's params, for a caller that passes on another's call.
-	// The three above, and those with which the connection answers questions and starts tasks, take their place.
-	Params map[string]json.RawMessage `json:"-"`
 	// Header is for the HTTP request, where there is one. Some servers look for the payment there.
 	Header http.Header `json:"-"`
 	Events `json:"-"`
@@ -105,12 +103,7 @@ func (c *Conn) CallTool(ctx context.Context, call Call) (*Response, error) {
 }
 
 func (c *Conn) callOnce(ctx context.Context, tool Tool, call Call) (*Response, error) {
-	params := rawjson.Object{}
-	maps.Copy(params, call.Params)
-	for _, ours := range []string{"inputResponses", "requestState", "task"} {
-		delete(params, ours)
-	}
-	params["name"], params["arguments"], params["_meta"] = rawjson.Encode(call.Name), json.RawMessage(`{}`), rawjson.Encode(call.Meta)
+	params := rawjson.Object{"name": rawjson.Encode(call.Name), "arguments": json.RawMessage(`{}`), "_meta": rawjson.Encode(call.Meta)}
 	if len(call.Arguments) > 0 {
 		params["arguments"] = call.Arguments
 	}

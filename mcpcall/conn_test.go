@@ -449,14 +449,3 @@ func TestChildsEndIsReportedAndItIsStartedAgain(t *testing.T) {
 	}
 	mustCall(t, conn, call("raw", `{}`))
 }
-
-func TestOtherParamsArePassedOn(t *testing.T) {
-	w := listen(t, stateful())
-	c := call("raw", `{}`)
-	c.Params = map[string]json.RawMessage{"trace": json.RawMessage(bigNumber), "name": json.RawMessage(`"other"`), "requestState": json.RawMessage(`"theirs"`)}
-	mustCall(t, connect(t, w.Server), c)
-	requests := w.take()
-	if got, want := requests[len(requests)-1].Get("params").Raw, `{"arguments":{},"name":"raw","trace":`+bigNumber+`}`; got != want {
-		t.Errorf("params %s, want %s", got, want)
-	}
-}
