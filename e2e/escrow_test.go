@@ -100,3 +100,20 @@ func TestEscrowIsReclaimedAfterItsDeadline(t *testing.T) {
 		u.Must("reclaim").Says("No escrow holds")
 	}
 }
+
+func TestEscrowIsReclaimedByAWalletThatIsNotInUse(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	u, _ := payEscrow(t, r, rig.EscrowTerms{CaptureMode: "deferred"}, 0)
+	id := lastPayment(u).Get("id").Str
+	wantFields(t, u.Must("reclaim", "--json").Lines()[0], map[string]string{"id": id, "atomic": "50000", "reclaim": "", "error": ""})
+
+	r.Warp(t, time.Hour)
+	giveEther(t, r, u)
+	u.Env["X402_PRIVATE_KEY"], u.Env["X402_PASSPHRASE"] = r.NewUser(t).Key, "open sesame"
+	wantEqual(t, "the error", u.Run("reclaim", "--json").Get("error.code").Str, "no_wallet")
+	u.Pipe(u.Key, "wallet", "import", "old", "--store", "file").Want(0)
+	p, _ := confirmed(t, u, "reclaim", "--json")
+	wantFields(t, p.Wait().Want(0).Lines()[0], map[string]string{"id": id, "atomic": "50000", "reclaim.state": "settled", "reclaim.payer": u.Address})
+	u.WantSpent(0)
+}

@@ -1,6 +1,11 @@
 package e2e
 
 import (
+	"bytes"
+	"io"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -88,6 +93,49 @@ func TestInterruptedWalletSendIsReconciled(t *testing.T) {
 	u.Must("reconcile")
 	wantEqual(t, "the state", u.History()[0].Get("state").Str, "settled")
 	u.WantSpent(rig.Dollar)
+}
+
+// refuseTransactions puts a node in front of the user's that answers questions, and takes no transaction.
+func refuseTransactions(t *testing.T, u *rig.User) (restore func()) {
+	honest := u.Env["X402_RPC_84532"]
+	target, err := url.Parse(honest)
+	rig.Check(t, err)
+	u.Env["X402_RPC_84532"] = rig.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if bytes.Contains(body, []byte("eth_sendRawTransaction")) {
+			_, _ = io.WriteString(w, `{"id":1,"error":{"code":-32000,"message":"the pool is full"}}`)
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		httputil.NewSingleHostReverseProxy(target).ServeHTTP(w, r)
+	}))
+	return func() { u.Env["X402_RPC_84532"] = honest }
+}
+
+func TestWalletSendsThatReachNoBlock(t *testing.T) {
+	t.Parallel()
+	chain := rig.New(t)
+	u, to := chain.NewUser(t), rig.NewAddress()
+	giveEther(t, chain, u)
+	send := func(dollars string) rig.Result {
+		result, _ := answerWith(t, u, "y", "wallet", "send", dollars, to, "--network", "base-sepolia")
+		return result
+	}
+	// With no new blocks the fee stays, so sending the same again signs the same transaction.
+	chain.Anvil(t, "evm_setIntervalMining", 0)
+	chain.Anvil(t, "evm_setAutomine", true)
+	restore := refuseTransactions(t, u)
+	send("1").Want(7)
+	send("2").Want(7)
+	restore()
+	u.Must("reconcile")
+	wantStates(t, u, map[string]int{"held": 2})
+
+	send("2").Want(0)
+	chain.Bury(t)
+	u.Must("reconcile")
+	wantStates(t, u, map[string]int{"released": 1, "settled": 1})
+	u.WantSpent(2 * rig.Dollar)
 }
 
 func TestWalletSendOnSolana(t *testing.T) {

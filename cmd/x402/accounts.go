@@ -1,6 +1,8 @@
 package main
 
 import (
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 
@@ -72,6 +74,25 @@ func (a *app) holder(family protocol.Family) (holder, error) {
 		family = protocol.EVM
 	}
 	return all.of(family, c)
+}
+
+// accountAt finds the key of the address that made a payment, whether or not its wallet is in use.
+func (a *app) accountAt(address protocol.Address) (wallet.Account, error) {
+	c, err := a.config()
+	if err != nil {
+		return nil, err
+	}
+	if h, err := a.holder(address.Family()); err == nil && h.Address() == address {
+		return h, nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Wallets)) {
+		if record := c.Wallets[name]; record.Address == address {
+			v, err := vault(passphrase())
+			return v.Account(record), err
+		}
+	}
+	return nil, fault.NoWallet.New("only %s can take its payment back, and no wallet here has that key", address).
+		WithHint("Bring the key with `x402 wallet import`, or set %s.", keyVariable)
 }
 
 // findHolders takes --wallet; else X402_WALLET or X402_PRIVATE_KEY; else the wallets in use.

@@ -11,9 +11,7 @@ import (
 	"x402.example/x402/budget"
 	"x402.example/x402/fault"
 	"x402.example/x402/pay"
-	"x402.example/x402/protocol"
 	"x402.example/x402/scheme"
-	"x402.example/x402/wallet"
 )
 
 func init() { register(groupControl, newReclaim) }
@@ -177,25 +175,6 @@ func (r reclaimer) tell(format string, args ...any) {
 	if !r.json {
 		r.say(format, args...)
 	}
-}
-
-// accountAt finds the key of an address, since an escrow answers only to the wallet that paid.
-func (a *app) accountAt(address protocol.Address) (wallet.Account, error) {
-	c, err := a.config()
-	if err != nil {
-		return nil, err
-	}
-	if h, err := a.holder(address.Family()); err == nil && h.Address() == address {
-		return h, nil
-	}
-	for _, record := range c.Wallets {
-		if record.Address == address {
-			v, err := vault(passphrase())
-			return v.Account(record), err
-		}
-	}
-	return nil, fault.NoWallet.New("only %s can take its payment back, and no wallet here has that key", address).
-		WithHint("Bring the key with `x402 wallet import`, or set %s.", keyVariable)
 }
 
 // awaitDepth reconciles until the payments that were taken back count for less.

@@ -75,7 +75,7 @@ func (a *app) transact(ctx context.Context, t transaction) (*budget.Payment, err
 	if err != nil {
 		return nil, err
 	}
-	payment, err := ledger.RecordTransaction(ctx, t.quote(), signed.ID, nil)
+	payment, err := t.record(ctx, ledger, signed)
 	if err != nil {
 		return nil, err
 	}
@@ -91,6 +91,25 @@ func (a *app) transact(ctx context.Context, t transaction) (*budget.Payment, err
 		}
 	}
 	return &payment, err
+}
+
+// record keeps one record of each transaction. The same call with the same nonce and fee is the same transaction.
+func (t transaction) record(ctx context.Context, ledger *budget.Ledger, signed *chain.Transaction) (earlier budget.Payment, err error) {
+	err = ledger.Look(ctx, func(v budget.View) error {
+		story, _ := v.Story(signed.ID)
+		earlier = story.Payment
+		return nil
+	})
+	switch {
+	case err != nil:
+		return earlier, err
+	case earlier.Server != budget.WalletEndpoint:
+		return ledger.RecordTransaction(ctx, t.quote(), signed.ID)
+	case earlier.Confirmed:
+		return earlier, fault.Chain.New("the node of %s has not yet seen transaction %s, so nothing more was sent", earlier.Network, signed.ID).
+			WithHint("Try again in a minute.")
+	}
+	return earlier, nil
 }
 
 func (t transaction) quote() protocol.Quote {
