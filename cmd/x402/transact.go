@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math/big"
@@ -104,7 +105,8 @@ func (t transaction) record(ctx context.Context, ledger *budget.Ledger, signed *
 	case err != nil:
 		return earlier, err
 	case earlier.Server != budget.WalletEndpoint:
-		return ledger.RecordTransaction(ctx, t.quote(), signed.ID)
+		evidence, _ := json.Marshal(signed.Lifespan) // numbers cannot fail
+		return ledger.RecordTransaction(ctx, t.quote(), signed.ID, evidence)
 	case earlier.Confirmed:
 		return earlier, fault.Chain.New("the node of %s has not yet seen transaction %s, so nothing more was sent", earlier.Network, signed.ID).
 			WithHint("Try again in a minute.")
