@@ -60,7 +60,7 @@ key is kept.`,
 	w.addFlags(a, cmd)
 	flags := cmd.Flags()
 	flags.Var(word(&w.input, "FILE"), "input", "read from this file, or - for standard input")
-	flags.Uint32Var(&w.index, "index", 0, "of a phrase: which account, counted from 0")
+	flags.Uint32Var(&w.index, "index", 0, "of a phrase: take account `N`, counted from 0")
 	flags.Var(word(&w.path, "PATH"), "path", "of a phrase: the derivation path, in place of the usual one")
 	flags.BoolVar(&w.extraWord, "bip39-passphrase", false, `of a phrase: ask for its "25th word"`)
 	cmd.MarkFlagsMutuallyExclusive("index", "path")

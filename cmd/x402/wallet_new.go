@@ -90,7 +90,7 @@ func (w *newWallet) save(ctx context.Context, a *app, key *wallet.Key, done stri
 	}
 	record, err := v.Save(ctx, key, w.store)
 	if errors.Is(err, fault.KeyStore) && w.store == wallet.InKeychain {
-		return fault.Of(err).WithHint("No wallet was made. Unlock the keychain, or add --store file to keep the key in an encrypted file.")
+		return fault.Of(err).WithHint("No wallet was made. Add --store file to keep the key in an encrypted file, or unlock the keychain if there is one.")
 	} else if err != nil {
 		return err
 	}
