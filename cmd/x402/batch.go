@@ -40,10 +40,10 @@ func newBatch(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "batch [SERVER] TOOL",
 		Short: "Call a tool for each row of JSON Lines or CSV",
-		Long: `Batch calls a tool once for each row, and prints one JSON object a row, in input
+		Long: `Call a tool once for each row, and print one JSON object a row, in input
 order. One consent covers the run. With --id, a run that was killed carries on
 where it was and buys no row twice, even if the rows have been reordered.`,
-		Example: `  printf 'text\none\none two\n' | x402 batch demo wordcount
+		Example: `  printf 'text\none\none two\n' | x402 batch demo wordcount > counts.jsonl
   x402 batch acme search --input queries.csv --map query=Question --total 2
   x402 batch acme enrich --input rows.jsonl --id nightly-2027-01-02 --yes -j 16`,
 		ValidArgsFunction: a.completeCall,
@@ -51,20 +51,20 @@ where it was and buys no row twice, even if the rows have been reordered.`,
 	}
 	f.add(a, cmd)
 	flags := cmd.Flags()
-	flags.Var(word(&f.input, "FILE"), "input", "read the rows from this file (default: standard input)")
-	flags.Func("map", "take an argument from a column of another name: `ARG=COLUMN`", f.mapColumn)
+	flags.Var(word(&f.input, "FILE"), "input", "read the rows from this file, not from a pipe")
+	flags.Func("map", "take an argument from a column, as `ARG=COLUMN`", f.mapColumn)
 	flags.VarP(parsed(&f.jobs, "N", parseJobs), "jobs", "j", "how many rows to run at a time (default 4)")
-	flags.Var(dollars(&f.Run.Total), "total", "the most that the run may cost, reruns of its --id included")
+	flags.Var(dollars(&f.Run.Total), "total", "the most that the run and its reruns may cost")
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, "send a header, as `'Name: value'`")
-	flags.BoolVar(&f.payFirst, "pay-first", false, "pay the price seen last time at once, in one request")
-	flags.Lookup("pay-again").Usage = "sign anew for rows whose payment brought no result"
+	flags.BoolVar(&f.payFirst, "pay-first", false, "pay the last price seen, in one request a row")
+	flags.Lookup("pay-again").Usage = "sign anew for paid rows that have no result"
 	return cmd
 }
 
 func (f *batchFlags) mapColumn(s string) error {
 	name, column, _ := strings.Cut(s, "=")
 	if name, column = strings.TrimSpace(name), strings.TrimSpace(column); name == "" || column == "" {
-		return fault.Usage.New("write it as ARGUMENT=COLUMN")
+		return fault.Usage.New("write it as ARG=COLUMN")
 	} else if _, twice := f.columns[name]; twice {
 		return fault.Usage.New("argument %q is given twice", name)
 	}
@@ -128,6 +128,13 @@ func (f *batchFlags) run(ctx context.Context, a *app, words []string) error {
 	b.Print, b.Payer.Consent = screen.print, screen.ask
 	summary, err := b.Run(ctx)
 	screen.finish(summary)
+	if err != nil && fault.Of(err).Code == fault.Interrupted {
+		hint := "The same command carries on, and buys no row twice."
+		if f.ID == "" {
+			hint = "The run had no --id, so the same command would buy its rows again."
+		}
+		return fault.Interrupted.New("interrupted").WithHint("%s", hint)
+	}
 	return err
 }
 

@@ -11,6 +11,7 @@ import (
 	"x402.example/x402/internal/batch"
 	"x402.example/x402/internal/interact"
 	"x402.example/x402/mcpcall"
+	"x402.example/x402/protocol"
 )
 
 // batchScreen keeps a batch's rows, its progress bar and its prompt from writing over each other.
@@ -24,6 +25,8 @@ type batchScreen struct {
 	mu          sync.Mutex
 	bar         *interact.Progress
 	done, total int
+	failed      int
+	signed      protocol.USD
 	drawn       time.Time
 	warned      map[string]bool
 }
@@ -40,6 +43,7 @@ func newBatchScreen(a *app, total int) *batchScreen {
 	s := &batchScreen{app: a, total: total, bar: a.progress(), sharesTerminal: isTerminal(a.stdout), warned: map[string]bool{}}
 	s.encoder, s.flush = a.jsonLines()
 	a.reported = true
+	s.draw()
 	return s
 }
 
@@ -59,20 +63,38 @@ func (s *batchScreen) print(r batch.Result, waiting bool) error {
 	if err == nil && (waiting || s.sharesTerminal) {
 		err = s.flush()
 	}
-	if s.done++; s.bar.Columns > 0 && (s.sharesTerminal || time.Since(s.drawn) > 50*time.Millisecond) {
-		status := mcpcall.Progress{Progress: float64(s.done), Total: float64(s.total), Message: fmt.Sprintf("%d of %d rows", s.done, s.total)}
-		if s.total == 0 {
-			status.Message = "rows done"
-		}
-		s.bar.Show(status)
-		s.drawn = time.Now()
+	if r.Err != nil {
+		s.failed++
+	}
+	if r.Signed {
+		s.signed += r.Payment.Amount
+	}
+	if s.done++; waiting || s.sharesTerminal || time.Since(s.drawn) > 50*time.Millisecond {
+		s.draw()
 	}
 	return err
+}
+
+// draw shows how far the run is, and what it has cost.
+func (s *batchScreen) draw() {
+	if s.bar.Columns == 0 {
+		return
+	}
+	status := mcpcall.Progress{Message: count(s.done, "row")}
+	if s.total > 0 {
+		status = mcpcall.Progress{Progress: float64(s.done), Total: float64(s.total), Message: fmt.Sprintf("%d of %s", s.done, count(s.total, "row"))}
+	}
+	if status.Message += ", " + s.signed.String(); s.failed > 0 {
+		status.Message += fmt.Sprintf(", %d with no result", s.failed)
+	}
+	s.bar.Show(status)
+	s.drawn = time.Now()
 }
 
 func (s *batchScreen) ask(ctx context.Context, request consent.Request) (consent.Answer, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	defer s.draw()
 	defer s.bar.Pause()()
 	return consent.Terminal(ctx, request)
 }

@@ -46,18 +46,18 @@ chosen with "x402 server use". Each ARG is one of:
 The result goes to standard output, and the receipt to standard error.`,
 		Example: `  x402 call demo wordcount text='pay as you go'
   x402 call https://api.example.com/mcp search query=x402 limit=5 --dry-run
-  x402 call acme render prompt=@prompt.txt -o picture.png --yes --max-amount 0.10
+  x402 call acme render prompt=@prompt.txt -o out.png --yes --max-amount 0.10
   x402 call acme report --input request.json --id report-2027-01 --json`,
 		ValidArgsFunction: a.completeCall,
 		RunE:              func(cmd *cobra.Command, words []string) error { return f.run(cmd.Context(), a, words) },
 	}
 	f.add(a, cmd)
 	flags := cmd.Flags()
-	flags.Var(word(&f.input, "FILE"), "input", "read the arguments from a JSON file; - is standard input")
-	flags.VarP(word(&f.output, "FILE"), "output", "o", "save images and files, or else the text, to this file or folder")
+	flags.Var(word(&f.input, "FILE"), "input", "read the arguments from a JSON file, or -")
+	flags.VarP(word(&f.output, "FILE"), "output", "o", "save the result to this file or folder")
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, "send a header, as `'Name: value'`")
 	flags.StringArrayVar(&f.meta, "meta", nil, "add `KEY=JSON` to the request's _meta")
-	flags.BoolVar(&f.payFirst, "pay-first", false, "pay the price seen last time at once, in one request")
+	flags.BoolVar(&f.payFirst, "pay-first", false, "pay the last price seen, in one request")
 	return cmd
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
@@ -63,7 +64,7 @@ func oneOf[T ~string](target *T, kind string, choices ...T) pflag.Value {
 		if choice := T(strings.ToLower(strings.TrimSpace(s))); slices.Contains(choices, choice) {
 			return choice, nil
 		}
-		return "", fault.Usage.New("%q is not one of %v", s, choices)
+		return "", fault.Usage.New("%q is not one of %s", s, strings.ReplaceAll(strings.Trim(fmt.Sprint(choices), "[]"), " ", ", "))
 	})
 }
 

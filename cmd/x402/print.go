@@ -42,25 +42,28 @@ func (c colour) on(f *os.File, s string) string {
 // progress is a line of progress on standard error. It has no Columns unless that is a terminal that can show one.
 func (a *app) progress() *interact.Progress {
 	p := &interact.Progress{Terminal: a.stderr}
-	if columns, _, err := term.GetSize(int(a.stderr.Fd())); err == nil && os.Getenv("TERM") != "dumb" && understandsColour(a.stderr) {
-		p.Columns = columns
+	if os.Getenv("TERM") != "dumb" && isTerminal(a.stderr) && understandsColour(a.stderr) {
+		p.Columns = columns(a.stderr)
 	}
 	return p
 }
 
 // say prints a message for a person on standard output, with any control characters spelled out.
 func (a *app) say(format string, args ...any) {
-	_, _ = fmt.Fprintln(a.stdout, text.Block(fmt.Sprintf(format, args...)))
+	tell(a.stdout, text.Block(fmt.Sprintf(format, args...)))
 }
 
 // note is say on standard error, for what is not the command's result.
 func (a *app) note(format string, args ...any) {
-	_, _ = fmt.Fprintln(a.stderr, text.Block(fmt.Sprintf(format, args...)))
+	tell(a.stderr, text.Block(fmt.Sprintf(format, args...)))
 }
 
 func (a *app) warn(message string) {
-	_, _ = fmt.Fprintln(a.stderr, yellow.on(a.stderr, "warning:"), text.Line(message))
+	tell(a.stderr, yellow.on(a.stderr, "warning:")+" "+text.Line(message))
 }
+
+// tell prints text that is already safe, fitted to f if that is a terminal.
+func tell(f *os.File, safe string) { _, _ = fmt.Fprintln(f, fit(safe, columns(f))) }
 
 // jsonLines returns an encoder for standard output, and the function that flushes it.
 func (a *app) jsonLines() (*json.Encoder, func() error) {
@@ -118,12 +121,12 @@ func (a *app) printTable(rows [][]string) error {
 		out.Write(bytes.TrimRight(line, " \n"))
 		out.WriteByte('\n')
 	}
-	_, err := out.WriteTo(a.stdout)
+	_, err := a.stdout.WriteString(fit(out.String(), columns(a.stdout)))
 	return err
 }
 
 // clock is a time as listings show it, in the local zone.
-func clock(t time.Time) string { return t.Local().Format("2006-01-02 15:04") }
+func clock(t time.Time) string { return t.Local().Format("2006-01-02 15:04 MST") }
 
 // count is "1 row" or "2 rows".
 func count(n int, noun string) string {

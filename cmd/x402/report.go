@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 
 	"x402.example/x402/budget"
@@ -56,8 +55,8 @@ func (a *app) conclude(out pay.Outcome, err error, printResult func() error) err
 	for _, warning := range out.Warnings {
 		a.warn(warning)
 	}
-	if line := receipt(out); line != "" && err == nil {
-		_, _ = fmt.Fprintln(a.stderr, dim.on(a.stderr, text.Line(line)))
+	if parts := receipt(out); parts != nil && err == nil {
+		_, _ = fmt.Fprintln(a.stderr, dim.on(a.stderr, text.Line(oneLine(parts, " · ", columns(a.stderr)))))
 	}
 	return err
 }
@@ -77,38 +76,39 @@ func undelivered(out pay.Outcome, err, printing error) error {
 		WithHint("It is saved: x402 history show %s", out.Payment.ID)
 }
 
-// receipt is the one line that says what a good result cost.
-func receipt(out pay.Outcome) string {
+// receipt gives the parts of the one line that says what a good result cost.
+func receipt(out pay.Outcome) []string {
 	p := out.Payment
 	switch {
 	case p == nil && out.Replayed:
-		return "saved result; nothing was paid"
+		return []string{"saved result; nothing was paid"}
 	case out.SignedIn:
-		return "signed in; nothing was paid"
+		return []string{"signed in; nothing was paid"}
 	case p == nil:
-		return ""
+		return nil
 	}
 	price := p.Amount.String()
 	if p.Metered && !p.Confirmed {
 		price = "up to " + price
 	}
+	var parts []string
 	verb := "paid "
 	switch {
 	case out.Replayed:
-		verb = "saved result, no new payment; paid "
+		parts, verb = []string{"saved result, no new payment"}, "earlier paid "
 	case !out.Signed:
-		verb = "no new payment; earlier paid "
+		parts, verb = []string{"no new payment"}, "earlier paid "
 	case p.State == budget.Held:
 		verb = "no receipt; signed "
 	}
-	parts := []string{verb + price + " to " + string(p.PayTo), p.Network.String() + ", " + consent.Money(p.Network)}
+	parts = append(parts, verb+price+" to "+string(p.PayTo), p.Network.String()+", "+consent.Money(p.Network))
 	if p.Transaction != "" {
 		parts = append(parts, "tx "+p.Transaction)
 	}
 	if parts = append(parts, "id "+p.ID); out.Left != nil {
 		parts = append(parts, out.Left.String()+" left")
 	}
-	return strings.Join(parts, " · ")
+	return parts
 }
 
 func (a *app) printQuote(out pay.Outcome) error {
@@ -125,7 +125,7 @@ func (a *app) printFailure(failure *fault.Error) {
 	if a.json && !a.reported {
 		_ = printJSON(a, report{Error: failure}) // it goes to standard error as well
 	}
-	_, _ = fmt.Fprintln(a.stderr, red.on(a.stderr, "x402:"), text.Block(failure.Message))
+	tell(a.stderr, red.on(a.stderr, "x402:")+" "+text.Block(failure.Message))
 	if failure.Hint != "" {
 		a.note("%s", failure.Hint)
 	}

@@ -1,12 +1,9 @@
 package main
 
 import (
-	"errors"
 	"runtime/debug"
-	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"x402.example/x402/fault"
 )
@@ -38,10 +35,10 @@ func newRoot(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "x402",
 		Short: "Pay for MCP tools and HTTP resources, within your limits",
-		Long: `x402 is a wallet that lets people, scripts and agents pay for MCP tools without
-being able to overspend. It checks each price against your rules and budget,
-asks for consent, signs once, and keeps the receipt.`,
-		Example: `  x402 call demo wordcount text='pay as you go'    # play money, no wallet needed
+		Long: `A wallet that lets people, scripts and agents pay for MCP tools and HTTP
+resources without being able to overspend. It checks each price against your
+rules and budget, asks for consent, signs once, and keeps the receipt.`,
+		Example: `  x402 call demo wordcount text='pay as you go'    # play money; no wallet
   x402 budget show
   x402 history`,
 		Version:       buildVersion(),
@@ -58,17 +55,8 @@ asks for consent, signs once, and keeps the receipt.`,
 	}
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON: one object, or one a line for a listing")
 	root.PersistentFlags().BoolVarP(&a.verbose, "verbose", "v", false, "log events on standard error (as JSON with --json)")
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		if words := cmd.Flags().Args(); cmd.HasSubCommands() && len(words) > 0 {
-			return helpOrSuggest(cmd, words) // the flag may well be one of the command that was meant
-		}
-		// pflag's own message repeats the value, which may be a secret.
-		if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
-			cause := fault.Of(invalid.Unwrap())
-			return fault.Usage.New("--%s: %s", invalid.GetFlag().Name, cause.Message).WithHint("%s", cause.Hint)
-		}
-		return err
-	})
+	root.SetFlagErrorFunc(explainFlag)
+	addHelp(root)
 	giveCodes(root)
 	return root
 }
@@ -81,6 +69,10 @@ func giveCodes(cmd *cobra.Command) {
 	run := cmd.RunE
 	if run == nil {
 		cmd.Args, cmd.SuggestionsMinimumDistance, run = cobra.ArbitraryArgs, 2, helpOrSuggest
+		cmd.DisableFlagsInUseLine = true
+	}
+	if check := cmd.Args; check != nil {
+		cmd.Args = func(cmd *cobra.Command, args []string) error { return explainArguments(cmd, args, check(cmd, args)) }
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := run(cmd, args); err != nil {
@@ -88,17 +80,6 @@ func giveCodes(cmd *cobra.Command) {
 		}
 		return nil
 	}
-}
-
-func helpOrSuggest(cmd *cobra.Command, args []string) error {
-	if len(args) == 0 {
-		return cmd.Help()
-	}
-	err := fault.Usage.New("unknown command %.30q for %q", args[0], cmd.CommandPath())
-	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-		return err.WithHint("Did you mean %s?", strings.Join(near, " or "))
-	}
-	return err
 }
 
 func buildVersion() string {
