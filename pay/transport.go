@@ -13,7 +13,7 @@ import (
 // once: no retry, and no redirect.
 type Transport func(ctx context.Context, attempt Attempt) (Reply, error)
 
-// ErrNotSent, in a Transport's error, vouches that not one byte of the attempt
+// ErrNotSent in a Transport's error vouches that not one byte of the attempt
 // left this process. The payment is then released, so doubt must leave it out.
 var ErrNotSent = errors.New("nothing was sent")
 

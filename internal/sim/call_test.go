@@ -57,26 +57,31 @@ type call struct {
 	err     error
 	// troubled says that something other than a limit may stand between it and a result.
 	troubled bool
+	// rivalled says that another call had its id when it began.
+	rivalled bool
 	// barred says that payments have been paused since it began. Any other call may be past the check.
 	barred bool
 
-	clockReads atomic.Int64
-	giveUp     context.CancelFunc
+	// patience is how often it may read the clock before its first pause.
+	patience atomic.Int64
+	giveUp   context.CancelFunc
 }
 
-// watched is a call that may have to wait for another with its id. That wait is in real time, so it
-// is interrupted, as by an impatient user, when a second reading of the clock shows that it has begun.
+// watched is a call that has yet to pause, and may be waiting for its turn at an id. That wait is
+// in real time, so it is interrupted, as by an impatient user, once readings of the clock show it.
 var watched atomic.Pointer[call]
 
 func (w *world) start(o *order, p *process) *call {
 	ctx, cancel := context.WithCancel(w.t.Context())
 	c := &call{order: o, w: w, process: p, began: w.chain.Now(), giveUp: cancel, troubled: o.tries > 0 || w.paused, barred: w.paused}
+	c.patience.Store(30)
 	for _, other := range w.calls {
 		if other.order == o {
-			other.troubled = true
-			watched.Store(c)
+			other.troubled, c.rivalled = true, true
+			c.patience.Store(1)
 		}
 	}
+	watched.Store(c)
 	o.tries++
 	w.tell("order %d starts: %s from a seller who is %s, id %q", o.number, o.price, o.seller, o.ID)
 	c.next, _ = iter.Pull(func(yield func(struct{}) bool) {
@@ -150,6 +155,8 @@ func (c *call) conclude(out pay.Outcome, err error) {
 		w.require(honestSuccess, slices.Equal(out.Result, c.goods()), "order %d got %s", c.number, out.Result)
 	case c.sent > 0:
 		w.require(truthfulExit, code.Exit() == fault.ExitPaid, "order %d sent a payment and ended with %s", c.number, code)
+	case code == fault.Interrupted:
+		w.require(honestSuccess, c.rivalled, "order %d waited for a turn that nobody had", c.number)
 	case code == fault.BudgetExceeded:
 		w.refusals++
 		w.require(honestSuccess, !w.hasRoom(c.order, w.made), "order %d was refused, though every signature ever made leaves it room", c.number)

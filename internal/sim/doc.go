@@ -4,6 +4,6 @@
 // The payer, the ledger, the signatures and the RPC client are the real ones. One
 // goroutine runs at a time, so a seed decides everything but the random nonces and ids.
 //
-//	go test ./internal/sim -run Simulation -v -runs 5000
+//	go test ./internal/sim -run Simulation -v -timeout 1h -runs 2000
 //	go test ./internal/sim -run Simulation -v -runs 1 -seed 1234
 package sim

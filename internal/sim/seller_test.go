@@ -44,12 +44,13 @@ func (s seller) take(c *call, q paytest.Cheque) (pay.Reply, error) {
 	}
 	transaction, ok := w.chain.Cash(q)
 	receipt := &protocol.Receipt{Success: true, Transaction: transaction}
-	switch {
-	case !ok && !cashed:
+	if !ok && !cashed {
 		return pay.Reply{Challenge: c.challenge()}, nil
-	case s == flaky && w.IntN(3) == 0:
+	}
+	if s == flaky && w.IntN(3) == 0 {
 		return pay.Reply{}, reset
-	case s == flaky && w.IntN(3) == 0:
+	}
+	if s == flaky && w.IntN(3) == 0 {
 		return pay.Reply{Result: []byte(`"oops"`), Failure: errors.New("500"), Receipt: receipt}, nil
 	}
 	return pay.Reply{Result: c.goods(), Receipt: receipt}, nil

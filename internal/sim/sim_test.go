@@ -108,7 +108,8 @@ func TestCrashOrDiskFaultAtEveryStep(t *testing.T) {
 				w := newWorld(t, ledger, 1, total)
 				defer w.report()
 				for _, m := range []mishap{crash, diskFault} {
-					for step := 1; w.failAt(step, m, w.newOrder(s, cent, named)); step++ {
+					for step, more := 1, true; more; step++ {
+						more = w.failAt(step, m, w.newOrder(s, cent, named))
 					}
 				}
 				w.settleUp()

@@ -133,7 +133,7 @@ func (w *world) open() *budget.Ledger {
 	must(w.t, err)
 	w.t.Cleanup(func() { _ = ledger.Close() })
 	ledger.SetClock(func() time.Time {
-		if c := watched.Load(); c != nil && c.clockReads.Add(1) > 1 {
+		if c := watched.Load(); c != nil && c.patience.Add(-1) < 0 {
 			c.giveUp()
 		}
 		return w.chain.Now()
