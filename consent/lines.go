@@ -53,7 +53,11 @@ func (r Request) Lines() []Line {
 	var lines facts
 	lines.add("Server", text.Short(string(r.Scope.Server), endpointLength))
 	lines.add("Tool", text.Short(r.Scope.Tool, textLength))
-	lines.add("Arguments", arguments(r.Arguments))
+	if r.Run == nil {
+		lines.add("Arguments", arguments(r.Arguments))
+	} else {
+		lines.add("This row", arguments(r.Arguments))
+	}
 	lines.add("Agent", text.Short(r.Scope.Agent, nameLength))
 	if r.Insisted {
 		lines.add("Rule", `an "ask" rule wants your answer every time`)
@@ -68,7 +72,7 @@ func (r Request) Lines() []Line {
 		lines.add("From", string(q.Payer))
 		lines.flag(!q.Network.Test(), "Network", fmt.Sprintf("%s (%s)", q.Network, Money(q.Network)))
 		lines.terms(q)
-		lines.budget(q, r.Left)
+		lines.budget(q, r.Left, r.Run)
 		lines.payees(q, r.Last)
 		lines.price(q, r.Last)
 	}
@@ -141,10 +145,13 @@ func (f *facts) terms(q *protocol.Quote) {
 	}
 }
 
-func (f *facts) budget(q *protocol.Quote, left *protocol.USD) {
-	if left == nil {
+func (f *facts) budget(q *protocol.Quote, left *protocol.USD, run *Run) {
+	switch {
+	case left == nil:
 		f.flag(true, "Budget", "no limit is set")
-	} else {
+	case run != nil:
+		f.add("Budget", fmt.Sprintf("%s left; the batch stops when that is spent", *left))
+	default:
 		f.add("Budget", fmt.Sprintf("%s left, %s after this payment", *left, max(0, *left-q.Price)))
 	}
 }

@@ -76,12 +76,31 @@ func newBudgetSet(a *app) *cobra.Command {
 			}
 			return flags.change(cmd.Context(), a, func(ledger *budget.Ledger, limit budget.Limit) error {
 				limit.Amount = amount
-				return ledger.SetLimit(cmd.Context(), limit)
+				return setLimit(cmd.Context(), a, ledger, limit)
 			})
 		},
 	}
 	flags.add(cmd)
 	return cmd
+}
+
+func setLimit(ctx context.Context, a *app, ledger *budget.Ledger, limit budget.Limit) error {
+	was := "new"
+	err := ledger.Look(ctx, func(v budget.View) error {
+		for _, old := range v.Limits() {
+			if old.Scope == limit.Scope && old.Period == limit.Period {
+				was = "was " + old.Amount.String()
+			}
+		}
+		return nil
+	})
+	if err == nil {
+		err = ledger.SetLimit(ctx, limit)
+	}
+	if err == nil && !a.json {
+		a.note("Set %s (%s).", describeLimit(a, limit), was)
+	}
+	return err
 }
 
 func newBudgetRemove(a *app) *cobra.Command {
@@ -160,11 +179,7 @@ func showBudget(ctx context.Context, a *app, scope protocol.Scope) error {
 		return printJSON(a, limits...)
 	}
 	for _, l := range limits {
-		title := budget.Limit{Period: l.Period, Amount: l.Amount}.String()
-		if l.Scope != (protocol.Scope{}) {
-			title += " for " + describeScope(a, l.Scope)
-		}
-		_, _ = fmt.Fprintln(a.stdout, bold.on(a.stdout, text.Line(title)))
+		_, _ = fmt.Fprintln(a.stdout, bold.on(a.stdout, text.Line(describeLimit(a, l.Limit))))
 		if l.Period != budget.PerCall {
 			a.drawUsage("real", l.Amount, l.Taken)
 			if l.Test.Spent+l.Test.Held > 0 {
@@ -183,6 +198,14 @@ func (a *app) drawUsage(money string, limit protocol.USD, t budget.Taken) {
 	spent := min(int(math.Ceil(width*float64(t.Spent)/whole)), width-held)
 	bar := green.on(a.stdout, strings.Repeat("█", spent)) + yellow.on(a.stdout, strings.Repeat("▒", held)) + dim.on(a.stdout, strings.Repeat("·", width-spent-held))
 	_, _ = fmt.Fprintf(a.stdout, "  %s  %s  %s spent, %s held, %s left\n", money, bar, t.Spent, t.Held, t.Left)
+}
+
+func describeLimit(a *app, l budget.Limit) string {
+	words := budget.Limit{Period: l.Period, Amount: l.Amount}.String()
+	if l.Scope != (protocol.Scope{}) {
+		words += " for " + describeScope(a, l.Scope)
+	}
+	return words
 }
 
 // describeScope is a scope in words, with its server under its saved name.

@@ -14,6 +14,7 @@ import (
 	"x402.example/x402/fault"
 	"x402.example/x402/internal/fetch"
 	"x402.example/x402/internal/text"
+	"x402.example/x402/protocol"
 )
 
 func newHistoryShow(a *app) *cobra.Command {
@@ -55,6 +56,8 @@ func (a *app) printStory(s budget.Story, now time.Time) error {
 	p := s.Payment
 	state := string(p.State) + ", not confirmed by the chain"
 	switch {
+	case p.Network == protocol.Demo:
+		state = string(p.State) + ", with no chain involved"
 	case p.Confirmed:
 		state = string(p.State) + ", confirmed by the chain"
 	case p.Reclaimable(now):

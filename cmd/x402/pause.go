@@ -85,6 +85,6 @@ func setPaused(ctx context.Context, a *app, paused bool) error {
 
 func (a *app) sayExposure(money string, e exposure) {
 	if e.Payments > 0 {
-		a.say("%s of %s money, in %s, can still be cashed until %s.", e.Amount, money, count(e.Payments, "payment"), clock(e.Until))
+		a.say("%s of %s money, in %s, can still be cashed until %s.", e.Amount, money, count(e.Payments, "payment"), utc(e.Until))
 	}
 }

@@ -32,7 +32,7 @@ rule and no --yes, a person is asked. Limits hold whatever the rules say.`,
 		newPolicyRule(a, policy.Allow, "Consent beforehand to matching payments", `  x402 policy allow --server search --max-amount 0.05
   x402 policy allow --agent claude --network base-sepolia --for 8h`),
 		newPolicyRule(a, policy.Ask, "Always ask a person about matching payments, even with --yes", `  x402 policy ask --above 0.50`),
-		newPolicyRule(a, policy.Deny, "Refuse matching payments", `  x402 policy deny --server https://example.com    # everything at this origin
+		newPolicyRule(a, policy.Deny, "Refuse matching payments", `  x402 policy deny --server https://example.com    # the whole origin
   x402 policy deny --agent claude --above 0.10`),
 		newPolicyRule(a, policy.Require, "Refuse every payment that does not match", `  x402 policy require --network base --asset USDC
   x402 policy require --max-lock 1h`),
@@ -107,17 +107,17 @@ func newPolicyList(a *app) *cobra.Command {
 }
 
 func printRules(a *app, rules ...policy.Rule) error {
-	return printList(a, rules, "There are no rules: every payment needs the prompt, or --yes.", "ID\tRULE\tUNTIL\tCONDITIONS", func(r policy.Rule) []string {
-		until := "removed"
+	return printList(a, rules, "There are no rules: every payment needs the prompt, or --yes.", "ID\tRULE\tLASTS\tCONDITIONS", func(r policy.Rule) []string {
+		lasts := "always"
 		if !r.Expires.IsZero() {
-			until = clock(r.Expires)
+			lasts = "until " + clock(r.Expires)
 		}
 		r.Server = protocol.Endpoint(a.serverName(r.Server))
 		conditions := shellescape.QuoteCommand(r.Flags())
 		if r.Exact && r.Agent == "" {
 			conditions += " (not for agents)"
 		}
-		return []string{strconv.FormatInt(r.ID, 10), string(r.Effect), until, conditions}
+		return []string{strconv.FormatInt(r.ID, 10), string(r.Effect), lasts, conditions}
 	})
 }
 

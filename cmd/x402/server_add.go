@@ -32,7 +32,8 @@ func newServerAdd(a *app) *cobra.Command {
 A ${VAR} in a URL, header, command or variable is filled in at each use, so
 secrets can stay out of the config. Put it in single quotes.`,
 		Example: `  x402 server add acme https://api.example.com/mcp
-  x402 server add acme https://api.example.com/mcp -H 'Authorization: Bearer ${ACME_TOKEN}'
+  x402 server add acme https://api.example.com/mcp \
+    -H 'Authorization: Bearer ${ACME_TOKEN}'
   x402 server add local --env API_KEY -- npx -y some-mcp-server`,
 		RunE: func(cmd *cobra.Command, words []string) error {
 			server, err := f.server(words, cmd.ArgsLenAtDash())

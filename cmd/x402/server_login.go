@@ -62,7 +62,7 @@ keychain, and are renewed as they expire.
 
 A client secret, if the server gave you one, is read from X402_CLIENT_SECRET.`,
 		Example: `  x402 server login acme
-  x402 server login acme --no-browser --port 8402    # over ssh -L 8402:127.0.0.1:8402`,
+  x402 server login acme --no-browser --port 8402    # with ssh -L for that port`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeSavedServer,
 		RunE: func(cmd *cobra.Command, words []string) error {

@@ -99,8 +99,7 @@ func (c *Config) Server(reference string) (Server, error) {
 			WithHint("Give a URL, a saved name or demo; or choose a default with `x402 server use NAME`.")
 	case !strings.Contains(reference, "://"):
 		reference, _, _ = strings.Cut(reference, "?")
-		return Server{}, fault.Usage.New("there is no server named %q", reference).
-			WithHint("Give a URL that starts with https://, demo, or a name from `x402 server list`.")
+		return Server{}, fault.Usage.New("there is no server named %q", reference).WithHint("%s", serverHint(reference))
 	}
 	s := Server{URL: reference}
 	endpoint, _, err := s.Locate()
@@ -108,6 +107,18 @@ func (c *Config) Server(reference string) (Server, error) {
 		s.Terms = c.Servers[name].Terms
 	}
 	return s, err
+}
+
+// serverHint completes what looks like a URL without its scheme.
+func serverHint(reference string) string {
+	u, err := protocol.ParseURL("http://" + reference)
+	if err != nil || u.User != nil || !strings.ContainsAny(reference, ":/") {
+		return "Give a URL that starts with https://, demo, or a name from `x402 server list`."
+	}
+	if protocol.URLEndpoint(u).Cleartext() {
+		u.Scheme = "https"
+	}
+	return "If it is a URL, write it as " + u.String()
 }
 
 // Endpoint identifies a server for a limit, a rule or a filter. It also takes an endpoint as listings print it.
