@@ -58,7 +58,7 @@ func TestEveryTermIsShown(t *testing.T) {
 		{func(r *Request) { r.Quote.Splits = []protocol.Split{{PayTo: other, Amount: big.NewInt(2000)}} }, []string{"0.002 USDC of it to " + other}},
 		{func(r *Request) { r.Last = &Last{payee, protocol.Cent} }, []string{payee + " (as last time)", "USDC (as last time)"}},
 		{func(r *Request) { r.Last = &Last{other, protocol.Cent / 2} }, []string{"Last paid: " + other, payee + " (CHANGED", "was $0.005"}},
-		{func(r *Request) { r.Run = &Run{400, new(4 * protocol.Dollar)} }, []string{"400 rows, at most $4.00", "for each row?"}},
+		{func(r *Request) { r.Run = &Run{400, new(4 * protocol.Dollar)} }, []string{"400 rows, at most $4.00", "for each row?", "This row: {", "the batch stops"}},
 		{func(r *Request) { r.Run = &Run{} }, []string{"no bound"}},
 		{func(r *Request) { r.SignIn = signIn }, []string{"Welcome", "urn:a urn:b", "https://tools.example/in", other + " on base", "Sign in and pay"}},
 		{func(r *Request) { r.SignIn, r.Quote = signIn, nil }, []string{"Sign in to tools.example? This moves no money."}},

@@ -41,16 +41,6 @@ type terminal struct {
 	colours colorprofile.Profile
 }
 
-// Available reports whether there is a terminal on which a person can be asked.
-func Available() bool {
-	d, err := openDevice()
-	if err != nil {
-		return false
-	}
-	defer d.close()
-	return d.foreground()
-}
-
 // withTerminal runs ask when no other goroutine or process is asking on this terminal.
 func withTerminal(ctx context.Context, ask func(*terminal) error) error {
 	d, err := openDevice()

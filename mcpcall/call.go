@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/tidwall/gjson"
@@ -16,8 +17,12 @@ import (
 	"x402.example/x402/protocol"
 )
 
-// maxRounds bounds how often a server may answer one call with more questions or another task.
-const maxRounds = 10
+const (
+	// maxRounds bounds how often a server may answer one call with more questions or another task.
+	maxRounds = 10
+	// unattendedAnswer is how soon a question is answered where nobody is there. That must not lift the call's deadline.
+	unattendedAnswer = time.Second
+)
 
 // Call is a tools/call request. As JSON it is the request's params. It has no room for
 // others: a server might read an "Arguments" in place of the arguments that were shown.
@@ -68,7 +73,7 @@ func (c *Conn) CallTool(ctx context.Context, call Call) (*Response, error) {
 	}
 	if ask := call.Elicit; ask != nil {
 		call.Elicit = func(ctx context.Context, params json.RawMessage) (json.RawMessage, error) {
-			call.stopClock()
+			defer time.AfterFunc(unattendedAnswer, call.stopClock).Stop()
 			return ask(ctx, params)
 		}
 	}
