@@ -16,6 +16,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"x402.example/x402/fault"
+	"x402.example/x402/internal/rawjson"
 	"x402.example/x402/mcpcall/args"
 )
 
@@ -132,7 +133,7 @@ func (r *Reader) object(columns map[string]string) (Row, bool) {
 			return Row{Line: l.number, Input: data, Err: fault.InvalidArguments.New("it has no field %q", columns[name])}, true
 		}
 	}
-	return Row{Line: l.number, Input: data, Arguments: encode(renamed)}, true
+	return Row{Line: l.number, Input: data, Arguments: rawjson.Encode(renamed)}, true
 }
 
 func cause(err error) string {
@@ -145,10 +146,5 @@ func cause(err error) string {
 const errNotUTF8 = "it is not UTF-8 text; save the file as UTF-8"
 
 func (l line) bad(why string) Row {
-	return Row{Line: l.number, Input: encode(l.text[:min(len(l.text), 1000)]), Err: fault.InvalidArguments.New("%s", why)}
-}
-
-func encode[T string | map[string]string | map[string]json.RawMessage](v T) json.RawMessage {
-	data, _ := json.Marshal(v) // text and valid JSON always encode
-	return data
+	return Row{Line: l.number, Input: rawjson.Encode(l.text[:min(len(l.text), 1000)]), Err: fault.InvalidArguments.New("%s", why)}
 }

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"x402.example/x402/fault"
+	"x402.example/x402/internal/rawjson"
 	"x402.example/x402/mcpcall/args"
 )
 
@@ -218,5 +219,5 @@ func (t *table) typed(number int, cells []string) Row {
 			arguments[name] = t.schema.Typed(name, cells[i])
 		}
 	}
-	return Row{Line: number, Input: encode(input), Arguments: encode(arguments)}
+	return Row{Line: number, Input: rawjson.Encode(input), Arguments: rawjson.Encode(arguments)}
 }
