@@ -9,10 +9,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"unsafe"
 
-	"github.com/tidwall/gjson"
-
+	"x402.example/x402/internal/rawjson"
 	"x402.example/x402/internal/text"
 	"x402.example/x402/protocol"
 )
@@ -40,7 +38,7 @@ type file struct {
 func (p Printer) Print(result json.RawMessage) error {
 	texts, files := split(result, p.Path != "")
 	if p.Path != "" && len(files) == 0 {
-		texts, files = nil, []file{{"text", "text/plain", []byte(strings.Join(texts, "\n"))}}
+		texts, files = nil, []file{{"text", "text/plain", bytes.Join(texts, []byte("\n"))}}
 	}
 	words, safe := p.Stdout, p.Terminal
 	if p.Path == "-" {
@@ -49,13 +47,13 @@ func (p Printer) Print(result json.RawMessage) error {
 	return errors.Join(write(words, texts, safe), p.save(files))
 }
 
-func write(w io.Writer, texts []string, safe bool) error {
+func write(w io.Writer, texts [][]byte, safe bool) error {
 	for _, said := range texts {
 		if safe {
-			said = text.Block(said)
+			said = []byte(text.Block(string(said)))
 		}
-		_, err := io.WriteString(w, said)
-		if err == nil && said != "" && !strings.HasSuffix(said, "\n") {
+		_, err := w.Write(said)
+		if err == nil && len(said) > 0 && said[len(said)-1] != '\n' {
 			_, err = io.WriteString(w, "\n")
 		}
 		if err != nil {
@@ -66,45 +64,44 @@ func write(w io.Writer, texts []string, safe bool) error {
 }
 
 // split sorts a result's content. An embedded text is a file only if there is somewhere to save it.
-func split(result json.RawMessage, saving bool) (texts []string, files []file) {
-	root := gjson.Parse(unsafe.String(unsafe.SliceData(result), len(result))) // nothing changes it, and it may be 64 MiB
-	for _, item := range root.Get("content").Array() {
-		kind, holder, payload := item.Get("type").Str, item, "data"
+func split(result json.RawMessage, saving bool) (texts [][]byte, files []file) {
+	root := rawjson.Members(result)
+	for _, raw := range rawjson.Items(root["content"]) {
+		item := rawjson.Members(raw)
+		kind, payload := item.Text("type"), "data"
 		if kind == "resource" {
-			holder, payload = item.Get("resource"), "blob"
+			item, payload = rawjson.Members(item["resource"]), "blob"
 		}
-		said := holder.Get("text")
-		switch {
-		case said.Type == gjson.String && kind == "resource" && saving:
-			files = append(files, file{kind, cmp.Or(holder.Get("mimeType").Str, "text/plain"), []byte(said.Str)})
-		case said.Type == gjson.String:
-			texts = append(texts, said.Str)
+		switch said := item.Bytes("text"); {
+		case said != nil && kind == "resource" && saving:
+			files = append(files, file{kind, cmp.Or(item.Text("mimeType"), "text/plain"), said})
+		case said != nil:
+			texts = append(texts, said)
 		case kind == "resource_link":
-			texts = append(texts, item.Get("uri").Str)
+			texts = append(texts, item.Bytes("uri"))
 		default:
-			files = append(files, decode(kind, holder.Get("mimeType").Str, holder.Get(payload).Str, item))
+			files = append(files, decode(kind, item.Text("mimeType"), item.Text(payload), raw))
 		}
 	}
-	if len(texts) > 0 {
-		return texts, files
-	}
-	if structured := root.Get("structuredContent"); structured.Type != gjson.Null {
-		texts = []string{structured.Raw}
-	} else if len(files) == 0 && !root.Get("content").IsArray() && len(result) > 0 {
-		texts = []string{string(bytes.TrimSpace(result))} // not a shape that we know, but it may have been paid for
+	switch {
+	case len(texts) > 0:
+	case rawjson.Present(root["structuredContent"]):
+		texts = [][]byte{root["structuredContent"]}
+	case !bytes.HasPrefix(root["content"], []byte("[")) && len(result) > 0:
+		texts = [][]byte{bytes.TrimSpace(result)} // not a shape that we know, but it may have been paid for
 	}
 	return texts, files
 }
 
 // decode keeps as JSON an item that it cannot read.
-func decode(kind, mimeType, encoded string, item gjson.Result) file {
+func decode(kind, mimeType, encoded string, item json.RawMessage) file {
 	if strings.HasPrefix(encoded, "data:") {
 		_, encoded, _ = strings.Cut(encoded, ",")
 	}
 	if data, err := protocol.DecodeBase64(encoded); err == nil && encoded != "" {
 		return file{kind, mimeType, data}
 	}
-	return file{cmp.Or(kind, "content"), "application/json", []byte(item.Raw)}
+	return file{cmp.Or(kind, "content"), "application/json", item}
 }
 
 func (f file) String() string {

@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/tidwall/gjson"
 )
 
 // Object is a JSON object whose values stay as they were written.
@@ -22,7 +21,7 @@ func Split(data []byte) (Object, bool) {
 	if len(data) == 0 {
 		return fields, false
 	}
-	d := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	d := newDecoder(data)
 	if start, err := d.ReadToken(); err != nil || start.Kind() != '{' {
 		return fields, false
 	}
@@ -35,13 +34,35 @@ func Split(data []byte) (Object, bool) {
 			return fields, true
 		}
 		name := token.String()
-		value, err := d.ReadValue()
-		if err != nil {
+		if fields[name] = next(d, data); fields[name] == nil {
 			return Object{}, false
 		}
-		end := int(d.InputOffset())
-		fields[name] = data[end-len(value) : end : end]
 	}
+}
+
+// Items splits a JSON array as Split does an object. Anything else has none.
+func Items(data []byte) (items []json.RawMessage) {
+	d := newDecoder(data)
+	if start, err := d.ReadToken(); err == nil && start.Kind() == '[' {
+		for item := next(d, data); item != nil; item = next(d, data) {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+func newDecoder(data []byte) *jsontext.Decoder {
+	return jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+}
+
+// next gives the part of data that is the decoder's next value, or nil if there is none.
+func next(d *jsontext.Decoder, data []byte) json.RawMessage {
+	value, err := d.ReadValue()
+	if err != nil {
+		return nil
+	}
+	end := int(d.InputOffset())
+	return data[end-len(value) : end : end]
 }
 
 // Members is Split, for a caller to whom anything else is as good as an empty object.
@@ -66,7 +87,16 @@ func (o Object) JSON() json.RawMessage {
 }
 
 // Text gives a member that is a string, or "".
-func (o Object) Text(name string) string { return gjson.ParseBytes(o[name]).Str }
+func (o Object) Text(name string) string { return string(o.Bytes(name)) }
+
+// Bytes is Text for a string that may be long. It is nil if the member is not a string.
+func (o Object) Bytes(name string) []byte {
+	if !bytes.HasPrefix(o[name], []byte(`"`)) {
+		return nil
+	}
+	text, _ := jsontext.AppendUnquote(make([]byte, 0, len(o[name])), o[name]) // what is not UTF-8 is replaced
+	return text
+}
 
 // Present reports whether a member's value is there, and not null.
 func Present(value json.RawMessage) bool { return len(value) > 0 && string(value) != "null" }
