@@ -120,8 +120,10 @@ func TestForgottenSessionIsReplacedHoweverItIsRefused(t *testing.T) {
 		// atOnce says that the refusal names its cause, so that not even one call need fail.
 		atOnce bool
 	}{
-		"200":             {refusal(200, "Server not initialized"), true},
-		"401":             {func(w http.ResponseWriter, _ request) { http.Error(w, "Unauthorized: Session not found", http.StatusUnauthorized) }, true},
+		"200": {refusal(200, "Server not initialized"), true},
+		"401": {func(w http.ResponseWriter, _ request) {
+			http.Error(w, "Unauthorized: Session not found", http.StatusUnauthorized)
+		}, true},
 		"410":             {refusal(410, "Session expired"), true},
 		"200, no cause":   {refusal(200, "Invalid request"), false},
 		"403, no cause":   {refusal(403, "No"), false},
