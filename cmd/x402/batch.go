@@ -126,6 +126,7 @@ func (f *batchFlags) run(ctx context.Context, a *app, words []string) error {
 	}
 	screen := newBatchScreen(a, total)
 	b.Print, b.Payer.Consent = screen.print, screen.ask
+	defer screen.watchInterrupts()()
 	summary, err := b.Run(ctx)
 	screen.finish(summary)
 	if err != nil && fault.Of(err).Code == fault.Interrupted {
