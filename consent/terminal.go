@@ -56,12 +56,12 @@ func ask(ctx context.Context, c card, choices menu) (Answer, error) {
 	return chosen.answer, err
 }
 
-// present shows a card, and returns once a key can only be an answer to it.
+// present shows a card once the keyboard is still, so that a key can only be an answer to it, and the first key after it counts.
 func (t *terminal) present(ctx context.Context, c card) error {
-	if err := t.print(t.render(c)); err != nil {
+	if err := t.discard(ctx, settleTime); err != nil {
 		return err
 	}
-	return t.discard(ctx, settleTime)
+	return t.print(t.render(c))
 }
 
 func (t *terminal) choose(ctx context.Context, choices menu) (choice, error) {

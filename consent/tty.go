@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// settleTime is how long the keyboard must be still before a question takes answers.
+	// settleTime is how long the keyboard must be still before a question is shown.
 	settleTime = 250 * time.Millisecond
 	// pollTime is how soon a wait notices that its context has ended.
 	pollTime = 20 * time.Millisecond
