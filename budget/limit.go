@@ -217,5 +217,5 @@ func (v View) Fits(room Room, price protocol.USD) error {
 		return err.WithHint("See `x402 budget show`. To change the limit: %s", change)
 	}
 	err.RetryAt = instant(retry)
-	return err.WithHint("There is room again at %s. To change the limit: %s", err.RetryAt.Local().Format(time.DateTime), change)
+	return err.WithHint("There is room again at %s. To change the limit: %s", err.RetryAt.Local().Format(time.DateTime+" MST"), change)
 }

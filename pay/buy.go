@@ -145,7 +145,7 @@ func (b *buying) attempt(ctx context.Context, attempt Attempt, patience time.Dur
 			clock.Stop()
 		}
 	}
-	reply, err := b.send(timed, attempt)
+	reply, err := attempt.withhold(b.send(timed, attempt))
 	if err != nil && timed.Err() != nil && ctx.Err() == nil {
 		if errors.Is(err, ErrNotSent) {
 			return reply, fault.Unreachable.New("the server could not be reached in %s, and %w", wait, ErrNotSent)

@@ -174,7 +174,9 @@ func (all candidates) explain(challenge *protocol.Challenge) error {
 	}
 	err := fault.Of(all.closest())
 	if len(all) == 1 {
-		err.Message = "cannot pay the server's offer: " + err.Message
+		if err.Code != fault.BudgetExceeded { // which is no fault of the offer
+			err.Message = "cannot pay the server's offer: " + err.Message
+		}
 		return err
 	}
 	var reasons strings.Builder

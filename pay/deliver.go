@@ -17,6 +17,8 @@ import (
 // grace is how long after its signature has expired a paid reply is still awaited.
 const grace = 30 * time.Second
 
+const payAgain = "To pay a second time, add --pay-again."
+
 // deliver sends a payment, once, and records what came of it.
 func (b *buying) deliver(ctx context.Context, attempt paid) error {
 	reply, err := b.attempt(ctx, attempt.Attempt, attempt.life+grace)
@@ -39,7 +41,7 @@ func (b *buying) deliver(ctx context.Context, attempt paid) error {
 	case answer.Unsent && payment.State == budget.Released:
 		return err
 	default:
-		return code.New("%w; %s", failure, fate(payment)).WithHint("%s", advice(code, payment))
+		return code.New("%w; %s", failure, fate(payment)).WithHint("%s", advice(code, payment, !b.out.Signed))
 	}
 }
 
@@ -83,25 +85,32 @@ func fate(p budget.Payment) string {
 	return fmt.Sprintf("payment %s of %s may have been taken, and stays held", p.ID, p.Amount)
 }
 
-func advice(code fault.Code, p budget.Payment) string {
-	rerun := fmt.Sprintf("Until %s the same command sends the same payment again, which cannot charge twice.", p.Expires.Local().Format(time.TimeOnly))
+func advice(code fault.Code, p budget.Payment, resent bool) string {
+	rerun := fmt.Sprintf("Until %s the same command sends the same payment again, which cannot charge twice.", p.Expires.Local().Format(time.TimeOnly+" MST"))
 	if code == fault.PaymentUnfunded {
 		return fmt.Sprintf("Send %s on %s to %s; see %s\n%s", p.Symbol, p.Network, p.Payer, fault.Command("wallet", "fund", "--network", p.Network.String()), rerun)
+	}
+	if resent && code == fault.PaymentRejected {
+		rerun = "The server did not take the earlier payment when it was sent again. " + payAgain
+	}
+	if p.Network == protocol.Demo {
+		return rerun
 	}
 	return rerun + "\n`x402 reconcile` asks the chain what became of it."
 }
 
 // noResult explains a rerun whose earlier signature has expired, and was not released.
 func noResult(p budget.Payment, unasked error) error {
-	const again = "To pay a second time, add --pay-again."
 	switch {
 	case p.State == budget.Settled:
 		return fault.PaidNoResult.New("this request brought no result before, and %s", fate(p)).
-			WithHint("See `x402 history show %s`. %s", p.ID, again)
+			WithHint("See `x402 history show %s`. %s", p.ID, payAgain)
+	case p.Network == protocol.Demo:
+		return fault.OutcomeUnknown.New("this request brought no result before: %s", fate(p)).WithHint(payAgain)
 	case unasked != nil:
 		return fault.OutcomeUnknown.New("this request brought no result before: %s, and the chain could not be asked (%s)", fate(p), unasked).
-			WithHint("Try again when `x402 reconcile` works. %s", again)
+			WithHint("Try again when `x402 reconcile` works. %s", payAgain)
 	}
 	return fault.OutcomeUnknown.New("this request brought no result before: %s until the chain shows that it expired unused", fate(p)).
-		WithHint("Try again in a few minutes. %s", again)
+		WithHint("Try again in a few minutes. %s", payAgain)
 }

@@ -52,5 +52,5 @@ func ExamplePayer_Buy() {
 	// Output:
 	// "sunny" for $0.01, replayed: false
 	// "sunny" for $0.01, replayed: true
-	// cannot pay the server's offer: $0.01 exceeds the $0.00 left of the limit of $0.01 in total
+	// $0.01 exceeds the $0.00 left of the limit of $0.01 in total
 }

@@ -12,8 +12,10 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"x402.example/x402/budget"
 	"x402.example/x402/fault"
 	"x402.example/x402/pay"
+	"x402.example/x402/protocol"
 )
 
 func TestBadHookVetoesBeforeAndOnlyWarnsAfter(t *testing.T) {
@@ -95,5 +97,37 @@ func TestHooksAndEventsTellWhatHappenedAndNoSecret(t *testing.T) {
 		if secret != "" && strings.Contains(told.String(), secret) {
 			t.Errorf("%s was told", secret)
 		}
+	}
+}
+
+func TestEchoedSignatureIsWithheldEverywhere(t *testing.T) {
+	m := newMarket(t)
+	var signature string
+	out, err := m.Buy(t.Context(), m.Purchase, func(ctx context.Context, a pay.Attempt) (pay.Reply, error) {
+		if a.Payment == nil {
+			return m.send(ctx, a)
+		}
+		signature = gjson.GetBytes(a.Payment, "payload.signature").Str
+		echo := []string{string(a.Payment)}
+		for pad := range 3 {
+			echo = append(echo, protocol.EncodeBase64(append(make([]byte, pad), a.Payment...)))
+		}
+		result, err := json.Marshal(echo)
+		return pay.Reply{Result: result, Failure: errors.New("bad " + signature[:100]), Receipt: &protocol.Receipt{Success: true, Extra: a.Payment}}, err
+	})
+	told := err.Error() + string(out.Result)
+	for _, encoded := range gjson.ParseBytes(out.Result).Array()[1:] {
+		decoded, err := protocol.DecodeBase64(encoded.Str)
+		must(t, err)
+		told += string(decoded)
+	}
+	must(t, m.Ledger.Look(t.Context(), func(v budget.View) error {
+		story, _ := v.Story(out.Payment.ID)
+		encoded, err := json.Marshal(story)
+		told += string(encoded)
+		return err
+	}))
+	if strings.Contains(told, signature[20:60]) || strings.Contains(told, signature[90:125]) || !strings.Contains(told, "bad xxxx") {
+		t.Errorf("%s shows in %s", signature, told)
 	}
 }

@@ -3,6 +3,7 @@ package pay
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"x402.example/x402/budget"
@@ -143,6 +144,10 @@ func (b *buying) drawCredit(ctx context.Context) (done bool, err error) {
 	}
 	if done, err = b.try(ctx, Attempt{Challenge: b.out.Challenge, Payment: signature.Wire}); done {
 		b.out.Payment = &credit
+	}
+	// A credit that is still held may have been cashed by this very attempt.
+	if err != nil && credit.State == budget.Held && !errors.Is(err, ErrNotSent) {
+		return true, fault.OutcomeUnknown.New("%s; %s", err, fate(credit))
 	}
 	return done, err
 }

@@ -273,3 +273,20 @@ func TestAuthorizeHoldsWhatItHandsOver(t *testing.T) {
 		t.Errorf("with no ledger: %v", err)
 	}
 }
+
+func TestFailureWithCreditThatIsStillHeldMayHaveCostMoney(t *testing.T) {
+	m := newMarket(t)
+	m.Prepaid, m.paid = true, answer(pay.Reply{Result: goods}, nil)
+	m.buy(nil)
+	m.paid = m.cashAnd(drop)
+	m.buy(fault.OutcomeUnknown, "may have been taken")
+	m.wantSignatures(1)
+}
+
+func TestRejectedResendNamesTheWayOn(t *testing.T) {
+	m := newMarket(t)
+	m.paid = m.cashAnd(drop)
+	m.buy(fault.OutcomeUnknown, "the same command")
+	m.paid = m.honest
+	m.buy(fault.PaymentRejected, "--pay-again")
+}

@@ -49,7 +49,7 @@ func (b *buying) signIn(ctx context.Context) (done bool, err error) {
 	if err == nil {
 		done, err = b.try(ctx, Attempt{Challenge: b.out.Challenge, Proof: proof})
 	}
-	b.out.SignedIn = done && b.out.Result != nil
+	b.out.SignedIn = done && err == nil && b.out.Result != nil
 	switch {
 	case b.out.SignedIn:
 		b.logSignIn(ctx, i.network, slog.String("outcome", "authenticated"))

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -47,20 +46,20 @@ type failure struct {
 
 // answer gives the agent the server's result or our refusal, and as the last text, always, what it cost.
 // The cost stays out of structuredContent, which belongs to the tool's outputSchema.
-func (p *proxy) answer(ctx context.Context, out pay.Outcome, err error) (json.RawMessage, error) {
-	secrets, ledgerErr := p.secretsOf(ctx, out.Payment)
-	if ledgerErr != nil {
-		p.Log.Warn("a result could not be checked for its payment's signature", "error", ledgerErr)
-	}
+func (p *proxy) answer(out pay.Outcome, err error) (json.RawMessage, error) {
 	spent, failed := costOf(out), failureOf(err)
 	if said, ok := errors.AsType[*mcpcall.RPCError](err); ok && failed.Code == fault.ToolError && out.Payment == nil {
-		return nil, &mcpcall.RPCError{Code: said.Code, Message: remark(said.Message), Data: withoutCredentials(said.Data, nil)}
+		passed := &mcpcall.RPCError{Code: said.Code, Message: remark(said.Message)}
+		if out.Challenge == nil { // after one, the data may echo a sign-in proof
+			passed.Data = said.Data
+		}
+		return nil, passed
 	}
 	// Any other result that comes with an error is a challenge.
 	theirs := out.Result != nil && (failed == nil || failed.Code == fault.ToolError || failed.Code == fault.PaidToolError)
 	result, line := relay.Object{"isError": relay.Encode(true)}, spent.line(out.Signed)
 	if theirs {
-		result = relay.Members(json.RawMessage(unmarked(string(withoutCredentials(out.Result, secrets)))))
+		result = relay.Members(json.RawMessage(unmarked(string(out.Result))))
 	}
 	if failed != nil {
 		line = failed.line(theirs, line)

@@ -1,18 +1,13 @@
 package proxy
 
 import (
-	"bytes"
 	"context"
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"regexp"
 	"strings"
 	"sync"
 
-	"github.com/tidwall/gjson"
-
-	"x402.example/x402/budget"
 	"x402.example/x402/internal/relay"
 	"x402.example/x402/internal/text"
 	"x402.example/x402/mcpcall"
@@ -25,8 +20,6 @@ const withheld = "(withheld)"
 
 var (
 	markPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\[(?i)[\s\pC]*x402[\s\pC\pZ]*proxy[\s\pC]*\]`) })
-	// A payment or a sign-in proof is often a JSON object in base64.
-	encodedPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`eyJ[A-Za-z0-9+/]{200,}={0,2}`) })
 	// This is longer than any transaction's id, and shorter than any signature.
 	opaquePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[A-Za-z0-9+/]{100,}={0,2}`) })
 )
@@ -72,41 +65,4 @@ func attributed(events mcpcall.Events, server string) mcpcall.Events {
 		}
 	}
 	return checked
-}
-
-// secretsOf gives the signatures in a payment, which a server that echoes its requests would show to the agent.
-func (p *proxy) secretsOf(ctx context.Context, payment *budget.Payment) (secrets []string, err error) {
-	if payment == nil {
-		return nil, nil
-	}
-	err = p.Payer.Ledger.Look(context.WithoutCancel(ctx), func(v budget.View) error {
-		const paths = `[payload.signature,payload.transaction,extensions.eip2612GasSponsoring.info.signature]`
-		for _, secret := range gjson.GetBytes(v.Signature(payment.ID).Wire, paths).Array() {
-			if len(secret.Str) >= 64 && !strings.ContainsAny(secret.Str, `"\ `) { // an extension that is only echoed may hold anything
-				secrets = append(secrets, secret.Str)
-			}
-		}
-		return nil
-	})
-	return secrets, err
-}
-
-// withoutCredentials takes the secrets, and any encoded payment or proof, out of text or JSON.
-func withoutCredentials(said []byte, secrets []string) []byte {
-	for _, secret := range secrets {
-		if bytes.Contains(said, []byte(secret)) {
-			said = bytes.ReplaceAll(said, []byte(secret), []byte(withheld))
-		}
-	}
-	if !bytes.Contains(said, []byte("eyJ")) {
-		return said
-	}
-	return encodedPattern().ReplaceAllFunc(said, func(encoded []byte) []byte {
-		decoded, _ := base64.StdEncoding.AppendDecode(nil, encoded)
-		if fields := gjson.ParseBytes(decoded); fields.Get("x402Version").Exists() && fields.Get("payload").Exists() ||
-			fields.Get("issuedAt").Exists() && fields.Get("chainId").Exists() && fields.Get("signature").Exists() {
-			return []byte(withheld)
-		}
-		return encoded
-	})
 }

@@ -74,7 +74,7 @@ func (p *proxy) handle(ctx context.Context, call *relay.Call) (json.RawMessage, 
 	if e := fault.Of(err); e != nil && (e.Code.Exit() == fault.ExitLocal || e.Code == fault.Unauthorized) {
 		p.Log.Warn(e.Message, "hint", e.Hint)
 	}
-	return p.answer(ctx, out, err)
+	return p.answer(out, err)
 }
 
 func (p *proxy) buy(ctx context.Context, server Server, call *relay.Call) (pay.Outcome, error) {

@@ -79,7 +79,7 @@ func (p *proxy) showBudget(ctx context.Context) (json.RawMessage, error) {
 		return nil
 	})
 	if err != nil {
-		return p.answer(ctx, pay.Outcome{}, err)
+		return p.answer(pay.Outcome{}, err)
 	}
 	return json.Marshal(mcp.NewToolResultStructured(a, a.String()))
 }

@@ -82,8 +82,8 @@ func (s sqlite) start(ctx context.Context, label string, schema Schema) (*DB, er
 	if err != nil {
 		return nil, err
 	}
-	// fullfsync is what makes a commit durable on macOS.
-	pragmas := []string{"busy_timeout(30000)", "synchronous(full)", "fullfsync(on)", "journal_size_limit(8388608)"}
+	// fullfsync is what makes a commit durable on macOS, and temp_store keeps savepoints, with their signatures, out of temporary files.
+	pragmas := []string{"busy_timeout(30000)", "synchronous(full)", "fullfsync(on)", "journal_size_limit(8388608)", "temp_store(memory)"}
 	if s.creating {
 		pragmas = append(pragmas, "journal_mode(wal)")
 	}
