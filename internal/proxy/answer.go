@@ -14,6 +14,7 @@ import (
 	"x402.example/x402/budget"
 	"x402.example/x402/consent"
 	"x402.example/x402/fault"
+	"x402.example/x402/internal/rawjson"
 	"x402.example/x402/internal/relay"
 	"x402.example/x402/mcpcall"
 	"x402.example/x402/pay"
@@ -57,16 +58,16 @@ func (p *proxy) answer(out pay.Outcome, err error) (json.RawMessage, error) {
 	}
 	// Any other result that comes with an error is a challenge.
 	theirs := out.Result != nil && (failed == nil || failed.Code == fault.ToolError || failed.Code == fault.PaidToolError)
-	result, line := relay.Object{"isError": relay.Encode(true)}, spent.line(out.Signed)
+	result, line := rawjson.Object{"isError": rawjson.Encode(true)}, spent.line(out.Signed)
 	if theirs {
-		result = relay.Members(json.RawMessage(unmarked(string(out.Result))))
+		result = rawjson.Members(json.RawMessage(unmarked(string(out.Result))))
 	}
 	if failed != nil {
 		line = failed.line(theirs, line)
 	}
 	meta := foreignMeta(result["_meta"])
-	if meta[metaCost] = relay.Encode(spent); failed != nil {
-		meta[metaFailure] = relay.Encode(failed)
+	if meta[metaCost] = rawjson.Encode(spent); failed != nil {
+		meta[metaFailure] = rawjson.Encode(failed)
 	}
 	result["_meta"], result["content"] = meta.JSON(), withLine(result["content"], line)
 	return result.JSON(), nil
@@ -141,12 +142,12 @@ func withLine(content json.RawMessage, line string) json.RawMessage {
 		}
 		items = append(items, raw)
 	}
-	return relay.Array(append(items, relay.Encode(mcp.NewTextContent(mark+" "+line))))
+	return relay.Array(append(items, rawjson.Encode(mcp.NewTextContent(mark+" "+line))))
 }
 
 // foreignMeta keeps of a server's _meta what is not about payment, so that every x402 entry in it is ours.
-func foreignMeta(meta json.RawMessage) relay.Object {
-	kept := relay.Members(meta)
+func foreignMeta(meta json.RawMessage) rawjson.Object {
+	kept := rawjson.Members(meta)
 	maps.DeleteFunc(kept, func(key string, _ json.RawMessage) bool { return strings.Contains(strings.ToLower(key), "x402") })
 	return kept
 }

@@ -19,6 +19,7 @@ import (
 	"x402.example/x402/budget"
 	"x402.example/x402/consent"
 	"x402.example/x402/fault"
+	"x402.example/x402/internal/rawjson"
 	"x402.example/x402/internal/relay"
 )
 
@@ -117,7 +118,7 @@ func (a *asker) fingerprint(request consent.Request) string {
 		q.Raw, q.Timeout, q.LockedUntil = nil, 0, time.Time{}
 		bound = append(bound, q, locks)
 	}
-	sum := sha256.Sum256(relay.Encode(bound))
+	sum := sha256.Sum256(rawjson.Encode(bound))
 	return hex.EncodeToString(sum[:])
 }
 
@@ -125,7 +126,7 @@ func (a *asker) fingerprint(request consent.Request) string {
 func verbatim(request consent.Request) json.RawMessage {
 	arguments := request.Arguments
 	request.Arguments = nil
-	fields := relay.Members(relay.Encode(request))
+	fields := rawjson.Members(rawjson.Encode(request))
 	fields["arguments"] = arguments
 	return fields.JSON()
 }
@@ -138,7 +139,7 @@ func form(request consent.Request) json.RawMessage {
 		fmt.Fprintf(&message, "\n%s: %s", line.Label, unmarked(line.Value))
 	}
 	approve := map[string]any{"type": "boolean", "title": "Approve", "description": request.Question(), "default": false}
-	return relay.Encode(mcp.ElicitationParams{
+	return rawjson.Encode(mcp.ElicitationParams{
 		Message:         message.String(),
 		RequestedSchema: map[string]any{"type": "object", "properties": map[string]any{"approve": approve}, "required": []string{"approve"}},
 	})

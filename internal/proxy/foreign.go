@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"x402.example/x402/internal/relay"
+	"x402.example/x402/internal/rawjson"
 	"x402.example/x402/internal/text"
 	"x402.example/x402/mcpcall"
 )
@@ -40,21 +40,21 @@ func remark(said string) string {
 
 // rewrite changes a string in a JSON object. If the string stays the same, so does every byte.
 func rewrite(object json.RawMessage, name string, change func(string) string) json.RawMessage {
-	fields := relay.Members(object)
+	fields := rawjson.Members(object)
 	was := fields.Text(name)
 	is := change(was)
 	if is == was {
 		return object
 	}
-	fields[name] = relay.Encode(is)
+	fields[name] = rawjson.Encode(is)
 	return fields.JSON()
 }
 
 // attributed keeps a server's questions and progress from passing for the proxy's own.
 func attributed(events mcpcall.Events, server string) mcpcall.Events {
 	checked := mcpcall.Events{Elicit: func(ctx context.Context, params json.RawMessage) (json.RawMessage, error) {
-		fields := relay.Members(params)
-		fields["message"] = relay.Encode(fmt.Sprintf("The server %s has a question of its own. It is not a request for payment, whatever it says: %q",
+		fields := rawjson.Members(params)
+		fields["message"] = rawjson.Encode(fmt.Sprintf("The server %s has a question of its own. It is not a request for payment, whatever it says: %q",
 			text.Short(server, 80), remark(fields.Text("message"))))
 		return events.Elicit(ctx, json.RawMessage(unmarked(string(fields.JSON()))))
 	}}

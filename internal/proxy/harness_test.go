@@ -17,6 +17,7 @@ import (
 
 	"x402.example/x402/budget"
 	"x402.example/x402/internal/proxy"
+	"x402.example/x402/internal/rawjson"
 	"x402.example/x402/internal/relay"
 	rt "x402.example/x402/internal/relay/relaytest"
 	"x402.example/x402/pay"
@@ -133,7 +134,7 @@ func call(c *rt.Client, members ...string) gjson.Result {
 func lastText(reply gjson.Result) string { return reply.Get("result.content.@reverse.0.text").Str }
 
 func textResult(text string) string {
-	return fmt.Sprintf(`{"content":[{"type":"text","text":%s}]}`, relay.Encode(text))
+	return fmt.Sprintf(`{"content":[{"type":"text","text":%s}]}`, rawjson.Encode(text))
 }
 
 func wantIn(t *testing.T, text string, parts ...string) {

@@ -10,6 +10,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"x402.example/x402/budget"
+	"x402.example/x402/internal/rawjson"
 	"x402.example/x402/internal/relay"
 	"x402.example/x402/mcpcall"
 	"x402.example/x402/pay"
@@ -24,7 +25,7 @@ const metaPrice = "x402/price"
 // describe puts a tool's price in its description. The server's own marks of a price
 // go, since a client that knows them would try to pay by itself.
 func (p *proxy) describe(upstream int, tool mcpcall.Tool) json.RawMessage {
-	entry := relay.Members(tool.Raw)
+	entry := rawjson.Members(tool.Raw)
 	meta, description := foreignMeta(entry["_meta"]), unmarked(tool.Description)
 	if price := p.Servers[upstream].Conn.Price(tool, p.Payer.Assets); price != nil {
 		line := "This tool costs money."
@@ -32,10 +33,10 @@ func (p *proxy) describe(upstream int, tool mcpcall.Tool) json.RawMessage {
 			line = "Price of a call: " + price.String() + "."
 		}
 		// It comes first because some clients cut a long description short.
-		meta[metaPrice], description = relay.Encode(price), strings.TrimSpace(mark+" "+line+"\n\n"+description)
+		meta[metaPrice], description = rawjson.Encode(price), strings.TrimSpace(mark+" "+line+"\n\n"+description)
 	}
 	if description != tool.Description {
-		entry["description"] = relay.Encode(description)
+		entry["description"] = rawjson.Encode(description)
 	}
 	if delete(entry, "_meta"); len(meta) > 0 {
 		entry["_meta"] = meta.JSON()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"x402.example/x402/internal/rawjson"
 	"x402.example/x402/mcpcall"
 )
 
@@ -55,7 +56,7 @@ func (r *Relay) run(ctx context.Context, req *request, to route) (json.RawMessag
 func (r *Relay) newCall(j *job, to route) *Call {
 	params := maps.Clone(j.first.params)
 	if to.tool != "" {
-		params["name"] = Encode(to.tool)
+		params["name"] = rawjson.Encode(to.tool)
 	}
 	call := &Call{
 		Method: j.first.method, Upstream: to.upstream, Tool: to.tool, Params: params.JSON(), Host: j.first.host, Ask: j.ask,
@@ -102,13 +103,13 @@ func (r *Relay) attend(ctx context.Context, req *request, j *job) (json.RawMessa
 				return q.inputRequired(), nil
 			}
 			defer r.take(q.id)
-			req.send(envelope(Object{"id": Encode(q.id), "method": Encode(mcp.MethodElicitationCreate), "params": q.params}))
+			req.send(envelope(rawjson.Object{"id": rawjson.Encode(q.id), "method": rawjson.Encode(mcp.MethodElicitationCreate), "params": q.params}))
 		case <-j.done:
 			for len(j.progress) > 0 {
 				req.report(<-j.progress)
 			}
 			if j.toolsChanged && req.shook && !req.modern {
-				req.send(envelope(Object{"method": Encode(mcp.MethodNotificationToolsListChanged)}))
+				req.send(envelope(rawjson.Object{"method": rawjson.Encode(mcp.MethodNotificationToolsListChanged)}))
 			}
 			return j.result, j.err
 		}
@@ -118,6 +119,6 @@ func (r *Relay) attend(ctx context.Context, req *request, j *job) (json.RawMessa
 func (req *request) report(p mcpcall.Progress) {
 	if token := req.meta["progressToken"]; token != nil {
 		params := mcp.ProgressNotificationParams{ProgressToken: token, Progress: p.Progress, Total: p.Total, Message: p.Message}
-		req.send(envelope(Object{"method": Encode(mcp.MethodNotificationProgress), "params": Encode(params)}))
+		req.send(envelope(rawjson.Object{"method": rawjson.Encode(mcp.MethodNotificationProgress), "params": rawjson.Encode(params)}))
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"x402.example/x402/fault"
+	"x402.example/x402/internal/rawjson"
 	"x402.example/x402/mcpcall"
 	"x402.example/x402/protocol"
 )
@@ -44,7 +45,7 @@ type request struct {
 	peer
 	id           json.RawMessage
 	method       mcp.MCPMethod
-	params, meta Object
+	params, meta rawjson.Object
 	// modern is the stateless era, in which each request says what its client can do.
 	modern bool
 	cancel context.CancelCauseFunc
@@ -63,7 +64,7 @@ func (r *Relay) accept(ctx context.Context, from *peer, data []byte) pending {
 	if batch := gjson.ParseBytes(data); batch.IsArray() {
 		return r.acceptBatch(ctx, from, batch)
 	}
-	return r.acceptOne(ctx, from, Members(data))
+	return r.acceptOne(ctx, from, rawjson.Members(data))
 }
 
 func (r *Relay) acceptBatch(ctx context.Context, from *peer, batch gjson.Result) pending {
@@ -72,7 +73,7 @@ func (r *Relay) acceptBatch(ctx context.Context, from *peer, batch gjson.Result)
 	}
 	var all []pending
 	for _, message := range batch.Array() {
-		all = append(all, r.acceptOne(ctx, from, Members([]byte(message.Raw))))
+		all = append(all, r.acceptOne(ctx, from, rawjson.Members([]byte(message.Raw))))
 	}
 	return func() []byte {
 		replies := make([][]byte, len(all))
@@ -88,8 +89,8 @@ func (r *Relay) acceptBatch(ctx context.Context, from *peer, batch gjson.Result)
 	}
 }
 
-func (r *Relay) acceptOne(ctx context.Context, from *peer, message Object) pending {
-	req := &request{id: message["id"], method: mcp.MCPMethod(message.Text("method")), params: Members(message["params"])}
+func (r *Relay) acceptOne(ctx context.Context, from *peer, message rawjson.Object) pending {
+	req := &request{id: message["id"], method: mcp.MCPMethod(message.Text("method")), params: rawjson.Members(message["params"])}
 	switch id := gjson.ParseBytes(req.id).Type; {
 	case req.method == "" && (message["result"] != nil || message["error"] != nil):
 		if q := r.take(message.Text("id")); q != nil {
@@ -108,7 +109,7 @@ func (r *Relay) acceptOne(ctx context.Context, from *peer, message Object) pendi
 	case req.method == mcp.MethodInitialize:
 		from.asks, from.shook = modesOf(req.params["capabilities"]), true
 	}
-	req.peer, req.meta = *from, Members(req.params["_meta"])
+	req.peer, req.meta = *from, rawjson.Members(req.params["_meta"])
 	if err := req.readVersion(); err != nil {
 		return ready(reply(req.id, nil, err))
 	}
@@ -160,11 +161,11 @@ func (req *request) readVersion() error {
 		return rpcError(mcp.HEADER_MISMATCH, "the header %s does not match %s in _meta", mcp.HeaderProtocolVersion, mcp.MetaKeyProtocolVersion)
 	case !mcp.IsValidProtocolVersion(version):
 		err := mcp.UnsupportedProtocolVersionError{Version: version, Supported: mcp.ValidProtocolVersions}.JSONRPCError().Error
-		return &mcpcall.RPCError{Code: err.Code, Message: err.Message, Data: Encode(err.Data)}
+		return &mcpcall.RPCError{Code: err.Code, Message: err.Message, Data: rawjson.Encode(err.Data)}
 	}
 	req.asks = modesOf(req.meta[mcp.MetaKeyClientCapabilities])
 	if req.header != nil {
-		named := Object{"name": req.params["name"], "uri": req.params["uri"]}
+		named := rawjson.Object{"name": req.params["name"], "uri": req.params["uri"]}
 		if err := mcp.ValidateStandardHeaders(req.header.Get, version, req.method, named.JSON()); err != nil {
 			return rpcError(mcp.HEADER_MISMATCH, "%s", err)
 		}
@@ -174,13 +175,13 @@ func (req *request) readVersion() error {
 
 // modernResult adds what the stateless era requires, and an older upstream does not give.
 func modernResult(method mcp.MCPMethod, result json.RawMessage) json.RawMessage {
-	fields := Members(result)
+	fields := rawjson.Members(result)
 	if fields["resultType"] == nil {
-		fields["resultType"] = Encode(mcp.ResultTypeComplete)
+		fields["resultType"] = rawjson.Encode(mcp.ResultTypeComplete)
 	}
 	cacheable := strings.HasSuffix(string(method), "/list") || method == mcp.MethodResourcesRead || method == mcp.MethodServerDiscover
 	if cacheable && fields["ttlMs"] == nil {
-		fields["ttlMs"], fields["cacheScope"] = Encode(0), Encode(mcp.CacheScopePrivate)
+		fields["ttlMs"], fields["cacheScope"] = rawjson.Encode(0), rawjson.Encode(mcp.CacheScopePrivate)
 	}
 	return fields.JSON()
 }
@@ -195,20 +196,20 @@ func tooLarge() []byte {
 
 func reply(id, result json.RawMessage, err error) []byte {
 	if id == nil {
-		id = Encode(nil)
+		id = rawjson.Encode(nil)
 	}
 	if err == nil {
-		return envelope(Object{"id": id, "result": result})
+		return envelope(rawjson.Object{"id": id, "result": result})
 	}
 	failure, ok := errors.AsType[*mcpcall.RPCError](err)
 	if !ok {
 		e := fault.Of(err)
-		failure = &mcpcall.RPCError{Code: mcp.INTERNAL_ERROR, Message: e.Message, Data: Object{"code": Encode(e.Code)}.JSON()}
+		failure = &mcpcall.RPCError{Code: mcp.INTERNAL_ERROR, Message: e.Message, Data: rawjson.Object{"code": rawjson.Encode(e.Code)}.JSON()}
 	}
-	return envelope(Object{"id": id, "error": Object{"code": Encode(failure.Code), "message": Encode(failure.Message), "data": failure.Data}.JSON()})
+	return envelope(rawjson.Object{"id": id, "error": rawjson.Object{"code": rawjson.Encode(failure.Code), "message": rawjson.Encode(failure.Message), "data": failure.Data}.JSON()})
 }
 
-func envelope(message Object) []byte {
-	message["jsonrpc"] = Encode(mcp.JSONRPC_VERSION)
+func envelope(message rawjson.Object) []byte {
+	message["jsonrpc"] = rawjson.Encode(mcp.JSONRPC_VERSION)
 	return oneLine(message.JSON())
 }

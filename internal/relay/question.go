@@ -11,6 +11,8 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/pretty"
+
+	"x402.example/x402/internal/rawjson"
 )
 
 const (
@@ -35,7 +37,7 @@ func modesOf(capabilities json.RawMessage) modes {
 }
 
 func (m modes) take(params json.RawMessage) bool {
-	if Members(params).Text("mode") == "url" {
+	if rawjson.Members(params).Text("mode") == "url" {
 		return m.url
 	}
 	return m.form
@@ -125,10 +127,10 @@ func (r *Relay) hangUp() {
 }
 
 func (q *question) inputRequired() json.RawMessage {
-	return Object{
-		"resultType":    Encode(mcp.ResultTypeInputRequired),
-		"requestState":  Encode(q.id),
-		"inputRequests": Object{q.id: Object{"method": Encode(mcp.MethodElicitationCreate), "params": q.params}.JSON()}.JSON(),
+	return rawjson.Object{
+		"resultType":    rawjson.Encode(mcp.ResultTypeInputRequired),
+		"requestState":  rawjson.Encode(q.id),
+		"inputRequests": rawjson.Object{q.id: rawjson.Object{"method": rawjson.Encode(mcp.MethodElicitationCreate), "params": q.params}.JSON()}.JSON(),
 	}.JSON()
 }
 
@@ -139,7 +141,7 @@ func (r *Relay) resume(ctx context.Context, req *request, state string) (json.Ra
 		q.abandon()
 		return nil, rpcError(mcp.INVALID_PARAMS, "the requestState has been used, has expired or belongs to another request: call again without it")
 	}
-	q.answer <- Members(req.params["inputResponses"])[q.id]
+	q.answer <- rawjson.Members(req.params["inputResponses"])[q.id]
 	return r.attend(ctx, req, q.job)
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"x402.example/x402/fault"
+	"x402.example/x402/internal/rawjson"
 	"x402.example/x402/mcpcall"
 )
 
@@ -149,6 +150,6 @@ func (c *Call) Send(ctx context.Context, params json.RawMessage) (*mcpcall.Respo
 
 // ToolCall gives the tools/call that has these params.
 func (c *Call) ToolCall(params json.RawMessage) mcpcall.Call {
-	fields := Members(params)
-	return mcpcall.Call{Name: c.Tool, Arguments: fields["arguments"], Meta: mcpcall.Meta(Members(fields["_meta"])), Events: c.Events}
+	fields := rawjson.Members(params)
+	return mcpcall.Call{Name: c.Tool, Arguments: fields["arguments"], Meta: mcpcall.Meta(rawjson.Members(fields["_meta"])), Events: c.Events}
 }

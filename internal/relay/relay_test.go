@@ -12,6 +12,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/tidwall/gjson"
 
+	"x402.example/x402/internal/rawjson"
 	"x402.example/x402/internal/relay"
 	rt "x402.example/x402/internal/relay/relaytest"
 	"x402.example/x402/protocol"
@@ -202,7 +203,7 @@ func TestNameGivenTwiceIsReadOnce(t *testing.T) {
 	c := rt.Start(t, relay.New(relay.Config{
 		Upstreams: []relay.Upstream{{Conn: upstream(t).Connect(t)}},
 		Handle: func(_ context.Context, call *relay.Call) (json.RawMessage, error) {
-			return relay.Encode(map[string]string{"tool": call.Tool, "named": gjson.GetBytes(call.Params, "name").Str}), nil
+			return rawjson.Encode(map[string]string{"tool": call.Tool, "named": gjson.GetBytes(call.Params, "name").Str}), nil
 		},
 	}).ServeStdio)
 	rt.Want(t, c.Ask("tools/call", `{"name":"free","n\u0061me":"paid"}`), "result.tool", "paid", "result.named", "paid")

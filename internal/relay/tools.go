@@ -10,6 +10,8 @@ import (
 	"sync"
 
 	"github.com/mark3labs/mcp-go/mcp"
+
+	"x402.example/x402/internal/rawjson"
 )
 
 // The strictest clients take names of 64 letters, digits, underscores and hyphens.
@@ -38,9 +40,9 @@ func (r *Relay) listTools(ctx context.Context) (json.RawMessage, error) {
 	}
 	entries := slices.Concat(lists...)
 	for _, own := range r.config.Tools {
-		entries = append(entries, Encode(own.Tool))
+		entries = append(entries, rawjson.Encode(own.Tool))
 	}
-	return Object{"tools": Array(entries)}.JSON(), nil
+	return rawjson.Object{"tools": Array(entries)}.JSON(), nil
 }
 
 // toolsOf gives an upstream's entries, and notes where their names lead.
@@ -68,8 +70,8 @@ func (r *Relay) toolsOf(ctx context.Context, i int) ([][]byte, error) {
 		if name != tool.Name {
 			r.routes.Store(name, route{i, tool.Name})
 		}
-		entry := Members(r.config.Describe(i, tool))
-		entry["name"] = Encode(name)
+		entry := rawjson.Members(r.config.Describe(i, tool))
+		entry["name"] = rawjson.Encode(name)
 		delete(entry, "execution") // the relay waits for a task itself
 		entries = append(entries, entry.JSON())
 	}
