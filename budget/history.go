@@ -113,7 +113,8 @@ type Subtotal struct {
 
 // Subtotals sums the selected payments by group.
 func (v View) Subtotals(f Filter, by Grouping) (totals []Subtotal) {
-	group := map[Grouping]string{ByServer: `server`, ByTool: `tool`, ByAgent: `agent`, ByDay: `created / 86400000`}[by]
+	// || '' has the table read in its own order, which is quicker than through the index of servers.
+	group := map[Grouping]string{ByServer: `server || ''`, ByTool: `tool`, ByAgent: `agent`, ByDay: `created / 86400000`}[by]
 	c := f.conditions()
 	for scan := range v.tx.Query(`SELECT `+group+`, test, count(*), `+sumsByState+` FROM payments`+c.where+` GROUP BY 1, 2 ORDER BY 2, 1`, c.args...) {
 		var t Subtotal

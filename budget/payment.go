@@ -135,7 +135,8 @@ func (v View) Last(scope protocol.Scope) (Payment, bool) {
 
 // Credit finds the latest good payment to a server by one agent, for servers that treat a payment as prepaid credit.
 func (v View) Credit(scope protocol.Scope) (Payment, bool) {
-	return v.first(` WHERE server = $1 AND agent = $2 AND delivered AND NOT metered AND state <> 'released' ORDER BY created DESC`, scope.Server, scope.Agent)
+	// || '' keeps the planner on the index of times, where the latest comes first.
+	return v.first(` WHERE server || '' = $1 AND agent = $2 AND delivered AND NOT metered AND state <> 'released' ORDER BY created DESC`, scope.Server, scope.Agent)
 }
 
 // Signature is what was signed for a payment.

@@ -96,7 +96,17 @@ func (b *buying) rerun(ctx context.Context) (done bool, err error) {
 		b.out.Payment = earlier
 		return true, noResult(*earlier, unasked)
 	}
-	signature, err := b.turn.Resend(ctx, b.mayReuse)
+	var signature budget.Signature
+	err = ledger.Look(ctx, func(v budget.View) error {
+		signature = v.Signature(earlier.ID)
+		return nil
+	})
+	if err == nil {
+		err = b.payer.ownPolicies(signature.Quote)
+	}
+	if err == nil {
+		signature, err = b.turn.Resend(ctx, b.mayReuse)
+	}
 	if err != nil {
 		return true, err
 	}
@@ -141,6 +151,9 @@ func (b *buying) drawCredit(ctx context.Context) (done bool, err error) {
 	})
 	if err != nil || signature.Wire == nil {
 		return false, err
+	}
+	if err := b.payer.ownPolicies(signature.Quote); err != nil {
+		return true, err
 	}
 	if done, err = b.try(ctx, Attempt{Challenge: b.out.Challenge, Payment: signature.Wire}); done {
 		b.out.Payment = &credit

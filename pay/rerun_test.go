@@ -93,6 +93,9 @@ func TestPauseAndRulesStopAResend(t *testing.T) {
 		m.Narrow.MaxAmount = new(cent / 2)
 		m.buy(fault.OverMaximum)
 		m.Narrow.MaxAmount = nil
+		m.Policies = []policy.Func{func(protocol.Quote) error { return errors.New("not today") }}
+		m.buy(fault.PolicyDenied, "not today")
+		m.Policies = nil
 		m.rule(policy.Deny, policy.Conditions{PayTo: paytest.Payee})
 		m.buy(fault.PolicyDenied)
 		m.wantSignatures(0)
