@@ -80,8 +80,9 @@ func explainArguments(cmd *cobra.Command, args []string, err error) error {
 		takes = "only flags"
 	}
 	example, _, _ := strings.Cut(strings.TrimSpace(cmd.Example), "\n  x402")
+	example, _, _ = strings.Cut(example, "  #")
 	return fault.Usage.New("`%s` takes %s, and was given %s", cmd.CommandPath(), takes, count(len(args), "argument")).
-		WithHint("For example: %s", example)
+		WithHint("For example: %s", strings.TrimSpace(example))
 }
 
 // explainFlag improves on pflag's errors.
