@@ -43,11 +43,15 @@ func fitLine(line string, width int) string {
 	if gap := strings.LastIndex(line, "  "); gap >= 0 {
 		head = line[:gap+2]
 	}
-	indent := ansi.StringWidth(head)
+	return head + fitColumn(phrases(line[len(head):]), ansi.StringWidth(head), width)
+}
+
+// fitColumn joins the words of a line's last column, which starts at indent, and wraps them if it has room enough.
+func fitColumn(words []string, indent, width int) string {
 	if width-indent < narrowest {
-		return line
+		return strings.Join(words, " ")
 	}
-	return head + strings.Join(pack(phrases(line[len(head):]), " ", width-indent), "\n"+strings.Repeat(" ", indent))
+	return strings.Join(pack(words, " ", width-indent), "\n"+strings.Repeat(" ", indent))
 }
 
 // phrases splits s into words, and keeps those between backquotes together.

@@ -136,24 +136,27 @@ func (t *paymentTable) print(payments []budget.Payment) error {
 		return printJSON(t.app, payments...)
 	}
 	const row = "%-16s  %-12s  %8s  %-5s  %-8s  %s\n"
+	const lastColumn = 59
+	width := columns(t.stdout)
 	var page []byte
 	if !t.started {
 		t.started, page = true, fmt.Appendf(page, row, "TIME (UTC)", "ID", "AMOUNT", "MONEY", "STATE", "FOR")
 	}
 	for _, p := range payments {
-		what := strings.TrimPrefix(t.serverName(p.Server), "https://") + " " + p.Tool
+		what := []string{text.Line(strings.TrimPrefix(t.serverName(p.Server), "https://")), text.Line(p.Tool)}
 		if p.Agent != "" {
-			what += ", by " + p.Agent
+			what[1] += ","
+			what = append(what, "by "+text.Line(p.Agent))
 		}
 		if !p.Delivered {
-			what += " (no result)"
+			what = append(what, "(no result)")
 		}
 		if p.Reclaimable(time.Now()) {
-			what += " (in escrow: run `x402 reclaim`)"
+			what = append(what, "(in escrow:", "run `x402 reclaim`)")
 		} else if p.Escrowed {
-			what += " (in escrow)"
+			what = append(what, "(in escrow)")
 		}
-		page = fmt.Appendf(page, row, p.Time.Format("2006-01-02 15:04"), p.ID, p.Amount, statement.Money(p.Test), p.State, text.Line(what))
+		page = fmt.Appendf(page, row, p.Time.Format("2006-01-02 15:04"), p.ID, p.Amount, statement.Money(p.Test), p.State, fitColumn(what, lastColumn, width))
 		if p.Server == budget.WalletEndpoint {
 			continue // moving one's own funds is not spending
 		}
