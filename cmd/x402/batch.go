@@ -129,12 +129,21 @@ func (f *batchFlags) run(ctx context.Context, a *app, words []string) error {
 	defer screen.watchInterrupts()()
 	summary, err := b.Run(ctx)
 	screen.finish(summary)
-	if err != nil && fault.Of(err).Code == fault.Interrupted {
-		hint := "The same command carries on, and buys no row twice."
-		if f.ID == "" {
-			hint = "The run had no --id, so the same command would buy its rows again."
-		}
-		return fault.Interrupted.New("interrupted").WithHint("%s", hint)
+	return f.explainStop(err)
+}
+
+// explainStop words the end of a run that its user stopped, which is no row's fault.
+func (f *batchFlags) explainStop(err error) error {
+	if err == nil {
+		return nil
+	}
+	switch code := fault.Of(err).Code; {
+	case code == fault.Declined:
+		return code.New("declined, so the run stopped")
+	case code == fault.Interrupted && f.ID != "":
+		return code.New("interrupted").WithHint("The same command carries on, and buys no row twice.")
+	case code == fault.Interrupted:
+		return code.New("interrupted").WithHint("The run had no --id, so the same command would buy its rows again.")
 	}
 	return err
 }
