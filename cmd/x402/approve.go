@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -58,7 +59,7 @@ only be given at a terminal.`,
 				return err
 			}
 			if list {
-				return printList(a, requests, noRequests, "ID\tSTATE\tAGENT\tSERVER\tTOOL\tREQUEST\tEXPIRES", queued.cells)
+				return printList(a, requests, noRequests, "ID\tSTATE\tAGENT\tPRICE\tEXPIRES\tFOR", a.queuedCells)
 			}
 			if len(ids) == 0 {
 				requests = slices.DeleteFunc(requests, func(q queued) bool { return q.State == budget.Denied || q.State == budget.Approved && !deny })
@@ -94,10 +95,14 @@ func (a *app) queue(ctx context.Context, ids []string) (requests []queued, err e
 	return requests, err
 }
 
-func (q queued) cells() []string {
+func (a *app) queuedCells(q queued) []string {
+	price := "sign-in"
+	if quote := q.request.Quote; quote != nil {
+		price = quote.Price.String() + " of " + consent.Money(quote.Network)
+	}
 	return []string{
-		q.ID, string(q.State), q.Agent, text.Short(string(q.Server), 60), text.Short(q.Tool, 40),
-		q.request.Question(), q.Expires.Local().Format(time.TimeOnly),
+		q.ID, string(q.State), q.Agent, price, fmt.Sprintf("in %.0fm", time.Until(q.Expires).Minutes()),
+		text.Short(a.serverName(q.Server), 60) + " " + text.Short(q.Tool, 40),
 	}
 }
 

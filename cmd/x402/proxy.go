@@ -31,7 +31,7 @@ elicitation, and else waits for "x402 approve". With several servers, each tool
 is named SERVER__TOOL.`,
 		Example: `  x402 budget set 0.50 --agent claude
   claude mcp add paid -- x402 proxy acme --agent claude
-  x402 proxy acme https://api.example.com/mcp --agent cron --yes --max-amount 0.05`,
+  x402 proxy acme demo --agent cron --yes --max-amount 0.05`,
 		ValidArgsFunction: a.completeServer,
 		RunE:              func(cmd *cobra.Command, references []string) error { return runProxy(cmd.Context(), a, &f, references) },
 	}

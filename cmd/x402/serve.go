@@ -38,9 +38,10 @@ func newServe(a *app) *cobra.Command {
 One payment runs a tool once, a tool that fails costs nothing, and a result
 leaves only when it is paid for. Payments never reach the server behind.
 Events are logged on standard error.`,
-		Example: `  x402 serve --network demo --price search=0.01 -- node server.js    # play money
-  x402 serve --upstream http://127.0.0.1:3000/mcp --price search=0.01 --pay-to 0x… \
-    --network base --facilitator https://facilitator.example`,
+		Example: `  x402 serve --network demo --price search=0.01 -- node server.js
+  x402 serve --upstream http://127.0.0.1:3000/mcp --price search=0.01 \
+    --pay-to 0xYourAddress --network base \
+    --facilitator https://facilitator.example`,
 		RunE: func(cmd *cobra.Command, words []string) error {
 			if len(words) > 0 && cmd.ArgsLenAtDash() != 0 {
 				return fault.Usage.New("a URL goes after --upstream, and a command after --")
@@ -194,5 +195,6 @@ func (a *app) announce(endpoint *url.URL, terms paywall.Price, prices map[string
 		}
 		a.say("  %s: %s", text.Line(tool), label)
 	}
+	a.say("Try it in another terminal: %s", fault.Command("tools", endpoint.String()))
 	return nil
 }
