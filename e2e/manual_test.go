@@ -14,7 +14,7 @@ import (
 // The tests of cmd/x402 run the rest, and keep the list true to the manual.
 func TestManual(t *testing.T) {
 	t.Parallel()
-	list, err := os.ReadFile("../cmd/x402/testdata/manual.txt")
+	list, err := os.ReadFile("../cmd/x402/testdata/manual.list")
 	rig.Check(t, err)
 	commands := regexp.MustCompile(`(?m)^x402 (.*)\n\te2e: `).FindAllStringSubmatch(string(list), -1)
 	if len(commands) == 0 || len(commands) != strings.Count(string(list), "\te2e:") {

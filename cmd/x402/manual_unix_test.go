@@ -47,10 +47,10 @@ sell() {
 }
 `
 
-// readExceptions reads testdata/manual.txt, as what each command is told under each word.
+// readExceptions reads testdata/manual.list, as what each command is told under each word.
 func readExceptions(t *testing.T) map[string]map[string]string {
 	exceptions, command := map[string]map[string]string{}, ""
-	for line := range strings.SplitSeq(readFile(t, "testdata/manual.txt"), "\n") {
+	for line := range strings.SplitSeq(readFile(t, "testdata/manual.list"), "\n") {
 		if word, value, _ := strings.Cut(line, ": "); strings.HasPrefix(word, "\t") {
 			exceptions[command][word[1:]] = value
 		} else if line != "" && line[0] != '#' {
@@ -80,7 +80,7 @@ func TestManualCommandsRun(t *testing.T) {
 		}
 	}
 	for command := range unused {
-		t.Errorf("testdata/manual.txt has a command that the manual no longer does: %s", command)
+		t.Errorf("testdata/manual.list has a command that the manual no longer does: %s", command)
 	}
 }
 
@@ -109,7 +109,7 @@ func runPage(t *testing.T, script string) {
 	}
 	err = session.Wait()
 	if _, noFailure := os.Stat(filepath.Join(env.WorkDir, "failed")); err != nil || noFailure == nil {
-		t.Errorf("a command failed; testdata/manual.txt is for those that cannot run as they stand.\n%s", session.Text())
+		t.Errorf("a command failed; testdata/manual.list is for those that cannot run as they stand.\n%s", session.Text())
 	}
 }
 
