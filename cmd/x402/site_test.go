@@ -51,9 +51,10 @@ type site struct {
 // site VARIABLE starts a site, and sets the variable to its URL.
 func startSite(ts *testscript.TestScript, _ bool, args []string) {
 	s := &site{}
-	server := httptest.NewServer(s)
+	server := httptest.NewUnstartedServer(s)
+	s.url = &url.URL{Scheme: "http", Host: server.Listener.Addr().String()}
+	server.Start()
 	ts.Defer(server.Close)
-	s.url, _ = url.Parse(server.URL)
 	ts.Setenv(args[0], server.URL)
 }
 
