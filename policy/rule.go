@@ -3,6 +3,7 @@
 package policy
 
 import (
+	"fmt"
 	"time"
 
 	"x402.example/x402/fault"
@@ -80,7 +81,7 @@ func Exactly(q protocol.Quote, payee protocol.Address, now time.Time) Conditions
 func (c Conditions) Unmet(q protocol.Quote, payee protocol.Address, now time.Time) string {
 	switch {
 	case !c.covers(q.Scope):
-		return "it is not for " + c.Scope.String()
+		return fmt.Sprint("it is not for ", c.Scope)
 	case c.Network != "" && c.Network != q.Network:
 		return "it is not on " + c.Network.String()
 	case c.Asset != "" && !q.Asset.Is(c.Asset):

@@ -24,6 +24,8 @@ func run(args []string) int {
 	// Most runs are over before collecting garbage could gain them anything.
 	usual := debug.SetGCPercent(400)
 	time.AfterFunc(100*time.Millisecond, func() { debug.SetGCPercent(usual) })
+	// A panic would exit 2, which tells a script that nothing was paid. This makes it a crash.
+	debug.SetTraceback("crash")
 	config.Seal()
 	ctx, stop := signal.NotifyContext(context.Background(), interrupts...)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once

@@ -25,7 +25,7 @@ type tool struct {
 var tools = []tool{
 	{"wordcount", "Count the words in a text.", protocol.Cent, wordCount},
 	{"sha256", "Give the SHA-256 digest of a text.", protocol.Cent / 10, digest},
-	{"keywords", "List the five words that a text uses most. With no words it fails, and costs nothing.", 5 * protocol.Cent, keywords},
+	{"keywords", "List the five words that a text uses most. With no words it fails, and its payment stays held.", 5 * protocol.Cent, keywords},
 	{"echo", "Give a text back, free.", 0, mcp.NewToolResultText},
 }
 

@@ -1,4 +1,4 @@
-// Package seeded, imported by a test, makes its property checks the same on every run.
+// Package seeded makes the property checks of a test that imports it the same on every run.
 // To try other cases, give go test -rapid.seed=N, or 0 for a random seed.
 package seeded
 
