@@ -73,7 +73,7 @@ func (a *arena) commands() (ours, theirs []string) {
 		ours = append(ours, "--pay-first")
 	}
 	return ours, []string{
-		rig.Path("build/bench/official"), fmt.Sprint("-calls=", a.calls), fmt.Sprint("-jobs=", jobs), a.tap.URL, "exact",
+		rig.Path("build/bench/official"), fmt.Sprint("-calls=", a.calls), fmt.Sprint("-jobs=", jobs), fmt.Sprint("-pool=", a.pooled), a.tap.URL, "exact",
 	}
 }
 

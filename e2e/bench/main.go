@@ -27,6 +27,7 @@ type scenario struct {
 
 	far      bool // 50 ms for each request, and 100 ms more for a new connection
 	payFirst bool
+	pooled   bool // the official client is tuned to keep a connection for each job
 	cold     bool // every run of x402 is a new installation, which knows no server
 }
 
@@ -38,6 +39,7 @@ var scenarios = []scenario{
 	{name: "far-cold", title: "the first call ever, 50 ms away", calls: 1, runs: 11, far: true, cold: true},
 	{name: "batch", title: "400 calls, 16 at a time, 50 ms away", calls: 400, runs: 5, target: 0.8, far: true},
 	{name: "batch-pay-first", title: "the same with `--pay-first`", calls: 400, runs: 5, target: 0.45, far: true, payFirst: true},
+	{name: "batch-pooled", title: "400 calls, against their client with a tuned connection pool", calls: 400, runs: 5, far: true, pooled: true},
 }
 
 func main() {

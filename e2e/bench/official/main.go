@@ -24,9 +24,11 @@ import (
 func main() {
 	calls := flag.Int("calls", 1, "how many calls to make")
 	jobs := flag.Int("jobs", 1, "how many at a time")
+	pool := flag.Bool("pool", false, "keep a connection for each job, as x402 does, where net/http keeps two")
 	flag.Parse()
-	// As x402 does, keep a connection for each job, where net/http would keep two.
-	http.DefaultTransport.(*http.Transport).MaxIdleConnsPerHost = *jobs
+	if *pool {
+		http.DefaultTransport.(*http.Transport).MaxIdleConnsPerHost = *jobs
+	}
 	if err := run(context.Background(), flag.Arg(0), flag.Arg(1), *calls, *jobs); err != nil {
 		log.Fatal(err)
 	}
