@@ -88,14 +88,14 @@ func (f *callFlags) run(ctx context.Context, a *app, words []string) error {
 		return err
 	}
 	defer conn.Close()
-	payer, err := a.payer(ctx)
-	if err != nil {
-		return err
-	}
 	if call.Arguments, err = f.arguments(ctx, a, conn, tool, input); err != nil {
 		if errors.Is(err, fault.InvalidArguments) && server.Name != "" {
 			return fault.Of(err).WithHint("See its arguments: %s", fault.Command("tools", server.Name, tool))
 		}
+		return err
+	}
+	payer, err := a.payer(ctx)
+	if err != nil {
 		return err
 	}
 	if f.payFirst {
