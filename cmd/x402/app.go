@@ -98,7 +98,14 @@ func (a *app) nodes() (*chain.Nodes, error) {
 
 // warmUp starts what a payment will need, so that it overlaps the work that comes before one.
 func (a *app) warmUp(ctx context.Context) {
-	a.warming.Go(func() { _, _ = a.ledger(ctx) }) // whoever asks for it next gets any error
+	a.warming.Go(func() {
+		// This opens the ledger and prepares its queries. Whoever asks for it next gets any error.
+		_ = a.look(ctx, func(v budget.View) error {
+			v.Room(protocol.Scope{}, budget.Run{}, false)
+			v.RulesFor(protocol.Scope{}, "")
+			return v.Unpaused()
+		})
+	})
 	go wallet.Warm()
 }
 
