@@ -118,6 +118,11 @@ func (p *Payer) value(q *protocol.Quote, now time.Time) (err error) {
 		return fault.NoOffer.New("token %s on %s is not a known stablecoin", q.Token, q.Network).
 			WithHint("If you know what it is worth: %s", fault.Command("asset", "add", string(q.Token), "--network", q.Network.String(), "--symbol", "SYMBOL", "--decimals", "N", "--rate", "USD"))
 	}
+	if q.Asset.Name == "" {
+		// The owner added the token without its domain. The signature binds the
+		// contract and chain all the same, so a wrong name only makes it worthless.
+		q.Asset.Name, q.Asset.Version = q.Extra("name").String(), q.Extra("version").String()
+	}
 	if q.Price, bounded = q.Asset.Value(q.Amount); !bounded {
 		return fault.NoOffer.New("%s exceeds the largest payment, %s", q.Asset.Format(q.Amount), protocol.MaxUSD)
 	}

@@ -110,6 +110,22 @@ func TestDecimalsAndDomainAreOursAndNotTheServers(t *testing.T) {
 	}
 }
 
+func TestTokenAddedWithoutADomainUsesTheOffers(t *testing.T) {
+	m := newMarket(t)
+	token := protocol.Asset{Network: protocol.BaseSepolia, Address: stranger, Symbol: "OWN", Decimals: 6, Rate: protocol.Dollar}
+	m.Assets = protocol.Assets{token}
+	m.offer(paytest.Offer(cent, fields{"asset": stranger, "extra": fields{}}))
+	m.buy(fault.NoOffer, "EIP-712 name")
+
+	m.offer(paytest.Offer(cent, fields{"asset": stranger, "extra": fields{"name": "Own", "version": "3", "decimals": 18}}))
+	q := m.buy(nil).Quote
+	token.Name, token.Version = "Own", "3"
+	payload := gjson.GetBytes(m.wantSignatures(1)[0], "payload").Raw
+	if _, err := scheme.VerifyTransfer(q.Offer, token, []byte(payload), m.chain.Now()); err != nil || q.Price != cent {
+		t.Errorf("it counts for %s: %v", q.Price, err)
+	}
+}
+
 func TestSignatureLivesFromTimeZeroForACappedWindow(t *testing.T) {
 	const week = 7 * protocol.Day
 	for _, c := range []struct{ asked, allowed, want time.Duration }{
