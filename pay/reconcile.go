@@ -16,6 +16,9 @@ import (
 // chainWait bounds how long a purchase waits for the chain to say what became of earlier payments.
 const chainWait = 10 * time.Second
 
+// cancellationWait is the bound when every hold is live and of a fixed amount, so that only a cancellation could free one.
+const cancellationWait = 2 * time.Second
+
 // inquiry is what is asked of one network about one method's payments.
 type inquiry struct {
 	network protocol.Network
@@ -124,11 +127,19 @@ func (b *buying) makeRoom(ctx context.Context, refusal error) bool {
 	b.payer.checking.Lock()
 	defer b.payer.checking.Unlock()
 	var open []budget.Payment
+	wait := cancellationWait
 	// With no answer nothing changes, and the limit then refuses again.
 	_ = b.payer.Ledger.Look(ctx, func(v budget.View) error {
 		open = v.OpenUnder(exceeded.Usage)
+		if slices.ContainsFunc(open, func(p budget.Payment) bool {
+			return p.Metered || p.Escrowed || !p.LockedUntil.IsZero() || !p.Expires.After(v.Now())
+		}) {
+			wait = chainWait
+		}
 		return nil
 	})
+	ctx, stop := context.WithTimeout(ctx, wait)
+	defer stop()
 	_, _ = b.payer.Reconcile(ctx, open)
 	return true
 }
