@@ -62,8 +62,12 @@ func (p SolanaPlan) Compile(version int, blockhash solana.Hash) (*SolanaTransact
 	tx := &SolanaTransaction{Signers: compiled.Message.Signers(), signatures: make([]byte, solana.SignatureLength*int(compiled.Message.Header.NumRequiredSignatures))}
 	if version == 1 {
 		tx.Message = p.messageV1(compiled.Message)
-	} else if tx.Message, err = compiled.Message.SetVersion(solana.MessageVersionV0).MarshalBinary(); err != nil {
-		return nil, err
+	} else {
+		// A program that imports this may have a newer solana-go, in which SetVersion has other results.
+		compiled.Message.SetVersion(solana.MessageVersionV0)
+		if tx.Message, err = compiled.Message.MarshalBinary(); err != nil {
+			return nil, err
+		}
 	}
 	if size := len(tx.Wire()); size > maxSize {
 		return nil, fmt.Errorf("the transaction would have %d bytes, above Solana's limit of %d", size, maxSize)
