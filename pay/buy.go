@@ -145,6 +145,9 @@ func (b *buying) attempt(ctx context.Context, attempt Attempt, patience time.Dur
 			clock.Stop()
 		}
 	}
+	if attempt.Payment != nil && b.payer.Sending != nil {
+		b.payer.Sending()
+	}
 	reply, err := attempt.withhold(b.send(timed, attempt))
 	if err != nil && timed.Err() != nil && ctx.Err() == nil {
 		if errors.Is(err, ErrNotSent) {

@@ -30,7 +30,7 @@ type Payer struct {
 	Accounts Accounts
 	// Consent asks a person. Without it, only an allow rule or Purchase.Yes consents.
 	Consent consent.Func
-	// Policies must all accept an offer, besides the ledger's rules.
+	// Policies must all accept an offer, besides the ledger's rules. They are asked again just before it is signed.
 	Policies []policy.Func
 	Hooks    Hooks
 	// Assets are accepted besides the known stablecoins.
@@ -41,6 +41,8 @@ type Payer struct {
 	BuilderCodes []string
 	// Log receives the events x402.mcp.call, x402.http.call and x402.client.siwx. They hold no secrets.
 	Log *slog.Logger
+	// Sending, if set, is called each time that a payment is about to leave.
+	Sending func()
 
 	balances sync.Map   // of holding to balance
 	checking sync.Mutex // so that concurrent refusals do not all ask the chain at once

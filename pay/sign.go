@@ -84,6 +84,10 @@ func (b *buying) unlock(ctx context.Context, network protocol.Network, shown pro
 }
 
 func (b *buying) signAndHold(ctx context.Context, quote protocol.Quote, signer wallet.Signer, asked bool) (paid, error) {
+	// A hook, a person or another payment may have been waited for since the policies last spoke.
+	if err := b.payer.ownPolicies(quote); err != nil {
+		return paid{}, err
+	}
 	now, err := b.payer.Ledger.Now(ctx)
 	if err != nil {
 		return paid{}, err

@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
@@ -27,6 +28,8 @@ type app struct {
 	wallet, agent string
 	// reported says that --json has printed its one object.
 	reported bool
+	// sent says that a payment or a transaction has left this process.
+	sent atomic.Bool
 
 	loaded  lazy[*config.Config]
 	opened  lazy[*budget.Ledger]
@@ -126,6 +129,7 @@ func (a *app) payer(ctx context.Context) (*pay.Payer, error) {
 	return &pay.Payer{
 		Ledger: ledger, Accounts: a.accounts(c), Consent: consent.Terminal, Hooks: c.Hooks.Funcs(),
 		Assets: c.Assets, Nodes: chain.Nodes{URLs: nodes.URLs}, BuilderCodes: c.BuilderCodes, Log: a.logger(),
+		Sending: func() { a.sent.Store(true) },
 	}, nil
 }
 

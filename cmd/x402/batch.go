@@ -126,7 +126,7 @@ func (f *batchFlags) run(ctx context.Context, a *app, words []string) error {
 	}
 	screen := newBatchScreen(a, total)
 	b.Print, b.Payer.Consent = screen.print, screen.ask
-	defer screen.watchInterrupts()()
+	defer context.AfterFunc(ctx, screen.explainWait)()
 	summary, err := b.Run(ctx)
 	screen.finish(summary)
 	return f.explainStop(err)

@@ -4,13 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os"
-	"os/signal"
 	"sync"
 	"time"
 
 	"x402.example/x402/consent"
-	"x402.example/x402/fault"
 	"x402.example/x402/internal/batch"
 	"x402.example/x402/internal/interact"
 	"x402.example/x402/mcpcall"
@@ -102,28 +99,10 @@ func (s *batchScreen) ask(ctx context.Context, request consent.Request) (consent
 	return consent.Terminal(ctx, request)
 }
 
-// watchInterrupts explains the wait after a first interrupt. A second one ends the process with
-// the status that says money may be lost, where the signal's own would say that nothing was paid.
-func (s *batchScreen) watchInterrupts() (stop func()) {
-	signals, done := make(chan os.Signal, 2), make(chan struct{})
-	signal.Notify(signals, interrupts...)
-	go func() {
-		for first := true; ; first = false {
-			select {
-			case <-done:
-				return
-			case <-signals:
-			}
-			s.bar.Pause()
-			if !first {
-				s.printFailure(fault.OutcomeUnknown.New("the rows under way were abandoned, and may have been paid for").
-					WithHint("See them: x402 history --failed"))
-				os.Exit(int(fault.ExitPaid))
-			}
-			s.note("Stopping: the rows under way may finish first. Ctrl-C again abandons them.")
-		}
-	}()
-	return func() { signal.Stop(signals); close(done) }
+// explainWait says why an interrupted run does not end at once.
+func (s *batchScreen) explainWait() {
+	s.bar.Pause()
+	s.note("Stopping: the rows under way may finish first. Ctrl-C again abandons them.")
 }
 
 func (s *batchScreen) finish(summary batch.Summary) {

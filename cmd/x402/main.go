@@ -2,21 +2,15 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"os"
-	"os/signal"
 	"runtime/debug"
 	"slices"
-	"syscall"
 	"time"
 
 	"x402.example/x402/fault"
 	"x402.example/x402/internal/config"
 )
-
-// interrupts are the signals that stop a command.
-var interrupts = []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}
 
 func main() { os.Exit(run(os.Args[1:])) }
 
@@ -27,14 +21,12 @@ func run(args []string) int {
 	// A panic would exit 2, which tells a script that nothing was paid. This makes it a crash.
 	debug.SetTraceback("crash")
 	config.Seal()
-	ctx, stop := signal.NotifyContext(context.Background(), interrupts...)
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	defer a.close()
 	root := newRoot(a)
 	root.SetArgs(args)
-	cmd, err := root.ExecuteContextC(ctx)
+	cmd, err := root.ExecuteContextC(a.watchSignals())
 	if err == nil {
 		return 0
 	}

@@ -123,6 +123,7 @@ func (t transaction) quote() protocol.Quote {
 
 // broadcast gives Held while the outcome is unknown.
 func (a *app) broadcast(ctx context.Context, signed *chain.Transaction) (budget.State, error) {
+	a.sent.Store(true)
 	wait, refusal := blockWait, signed.Broadcast(ctx)
 	if refusal != nil {
 		wait = refusedWait // the node may have passed it on all the same

@@ -31,14 +31,17 @@ type bound struct {
 
 // terms divides a request into what must be the same as was shown, and what must be no more.
 func terms(r consent.Request) (same string, most bound) {
-	if s := r.SignIn; s != nil && r.Quote == nil {
-		return fmt.Sprintf("%q", []any{s.Domain, s.URI, s.Statement, s.Resources, s.Network, s.Address}), most
+	same = fmt.Sprintln(r.Insisted) // an ask rule that is added during the run wants an answer of its own
+	if s := r.SignIn; s != nil {
+		same += fmt.Sprintf("%q\n", *s)
 	}
-	q := r.Quote
-	if most.price = q.Price; !q.LockedUntil.IsZero() {
-		most.lock = time.Until(q.LockedUntil)
+	if q := r.Quote; q != nil {
+		same += fmt.Sprintln(q.Network, q.Token, q.Scheme, q.Payer, q.Payees(), q.Permit, q.Upfront)
+		if most.price = q.Price; !q.LockedUntil.IsZero() {
+			most.lock = time.Until(q.LockedUntil)
+		}
 	}
-	return fmt.Sprintln(q.Network, q.Token, q.Scheme, q.Payer, q.Payees(), q.Permit, q.Upfront, r.SignIn != nil), most
+	return same, most
 }
 
 func (a *agreement) ask(_ context.Context, request consent.Request) (consent.Answer, error) {

@@ -18,6 +18,7 @@ import (
 	"x402.example/x402/internal/batch"
 	"x402.example/x402/internal/batch/rows"
 	"x402.example/x402/pay"
+	"x402.example/x402/policy"
 	"x402.example/x402/protocol"
 )
 
@@ -122,5 +123,48 @@ func TestOutputThatIsLostStopsTheRun(t *testing.T) {
 	s.Print = func(batch.Result, bool) error { return io.ErrClosedPipe }
 	if summary, err := s.Run(t.Context()); !errors.Is(err, fault.PaidNoResult) || summary.NotTried < 80 {
 		t.Errorf("%s; %v", summary, err)
+	}
+}
+
+func TestAnAskRuleAddedDuringTheRunAsks(t *testing.T) {
+	s := newShop(t, 1, row(1, 1), row(1, 1), row(1, 1))
+	s.serve = func(ctx context.Context) {
+		if _, err := pay.AddRule(ctx, s.Payer.Ledger, policy.Rule{Effect: policy.Ask, Conditions: policy.Conditions{Scheme: "exact"}}); err != nil {
+			t.Error(err)
+		}
+	}
+	if _, err := s.Run(t.Context()); err != nil || len(s.asked) != 2 || !s.asked[1].Insisted {
+		t.Errorf("asked %+v; %v", s.asked, err)
+	}
+}
+
+func TestAnotherSignInTextAsksAgain(t *testing.T) {
+	s := newShop(t, 1, `"terms"`, `"terms"`, `"other terms"`)
+	s.Buy = func(ctx context.Context, p pay.Purchase) (pay.Outcome, error) {
+		_, err := p.Consent(ctx, consent.Request{Quote: &protocol.Quote{}, SignIn: &consent.SignIn{Statement: string(p.Arguments)}})
+		return pay.Outcome{}, err
+	}
+	if _, err := s.Run(t.Context()); err != nil || len(s.asked) != 2 {
+		t.Errorf("asked %+v; %v", s.asked, err)
+	}
+}
+
+func TestARowThatWaitsInAHookDoesNotPayAfterAnInterrupt(t *testing.T) {
+	s := newShop(t, 1, row(1, 1))
+	ctx, interrupt := context.WithCancel(t.Context())
+	s.Purchase.Yes, s.Payer.Hooks.Before = true, func(context.Context, pay.Event) error { interrupt(); return nil }
+	if summary, err := s.Run(ctx); !errors.Is(err, fault.Interrupted) || s.paid.Load() != 0 || summary.NotTried != 1 {
+		t.Errorf("%d paid; %s; %v", s.paid.Load(), summary, err)
+	}
+}
+
+func TestLostOutputOfAResentPaymentSaysThatItWasPaid(t *testing.T) {
+	s := newShop(t, 1, row(1, 1))
+	s.Buy = func(context.Context, pay.Purchase) (pay.Outcome, error) {
+		return pay.Outcome{Payment: &budget.Payment{State: budget.Settled}}, nil
+	}
+	s.Print = func(batch.Result, bool) error { return io.ErrClosedPipe }
+	if _, err := s.Run(t.Context()); !errors.Is(err, fault.PaidNoResult) {
+		t.Error(err)
 	}
 }

@@ -20,9 +20,12 @@ type Summary struct {
 	Real, Test protocol.USD
 
 	worst *Result
+	// sent says that a payment, new or earlier, went out in this run.
+	sent bool
 }
 
 func (s *Summary) add(r Result) {
+	s.sent = s.sent || r.Payment != nil && !r.Replayed && r.Payment.State != budget.Released
 	switch {
 	case errors.Is(r.Err, fault.NotTried):
 		s.NotTried++
@@ -78,7 +81,7 @@ func (r *run) verdict(ctx context.Context, unread, unprinted error) error {
 	if row := r.tally.worst; row != nil {
 		worst = fmt.Errorf("line %d: %w", row.Line, row.Err)
 	}
-	if unprinted != nil && r.tally.Paid > 0 {
+	if unprinted != nil && r.tally.sent {
 		unprinted = fault.PaidNoResult.New("results that were paid for could not be written: %w", unprinted).WithHint("They are saved: see `x402 history`.")
 	}
 	for _, err := range []error{unread, unprinted, ctx.Err()} {
