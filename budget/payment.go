@@ -43,7 +43,7 @@ type Payment struct {
 	Transaction string           `json:"transaction"`
 	// Expires is when the signature can no longer be cashed.
 	Expires time.Time `json:"expires"`
-	// Metered says that the charge may turn out lower than Price.
+	// Metered says that the charge may turn out lower than Price, as every escrowed one may.
 	Metered bool `json:"metered,omitempty"`
 	// Escrowed says that the chain last showed the funds in an escrow, which may keep them until LockedUntil.
 	Escrowed    bool      `json:"escrowed,omitempty"`

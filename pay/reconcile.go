@@ -131,9 +131,7 @@ func (b *buying) makeRoom(ctx context.Context, refusal error) bool {
 	// With no answer nothing changes, and the limit then refuses again.
 	_ = b.payer.Ledger.Look(ctx, func(v budget.View) error {
 		open = v.OpenUnder(exceeded.Usage)
-		if slices.ContainsFunc(open, func(p budget.Payment) bool {
-			return p.Metered || p.Escrowed || !p.LockedUntil.IsZero() || !p.Expires.After(v.Now())
-		}) {
+		if slices.ContainsFunc(open, func(p budget.Payment) bool { return p.Metered || !p.Expires.After(v.Now()) }) {
 			wait = chainWait
 		}
 		return nil

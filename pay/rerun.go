@@ -96,21 +96,27 @@ func (b *buying) rerun(ctx context.Context) (done bool, err error) {
 		b.out.Payment = earlier
 		return true, noResult(*earlier, unasked)
 	}
-	var signature budget.Signature
-	err = ledger.Look(ctx, func(v budget.View) error {
-		signature = v.Signature(earlier.ID)
+	return true, b.resend(ctx, earlier.Expires.Sub(now))
+}
+
+// resend delivers the purchase's payment again, which has this long to live.
+func (b *buying) resend(ctx context.Context, life time.Duration) error {
+	var quote protocol.Quote
+	err := b.payer.Ledger.Look(ctx, func(v budget.View) error {
+		quote = v.Signature(b.turn.Payment.ID).Quote
 		return nil
 	})
-	if err == nil {
-		err = b.payer.ownPolicies(signature.Quote)
-	}
-	if err == nil {
-		signature, err = b.turn.Resend(ctx, b.mayReuse)
-	}
 	if err != nil {
-		return true, err
+		return err
 	}
-	return true, b.deliver(ctx, paid{Attempt{Challenge: b.out.Challenge, Payment: signature.Wire}, earlier.Expires.Sub(now)})
+	if err := b.payer.ownPolicies(quote); err != nil { // a caller's code never runs under the ledger's lock
+		return err
+	}
+	signature, err := b.turn.Resend(ctx, b.mayReuse)
+	if err != nil {
+		return err
+	}
+	return b.deliver(ctx, paid{Attempt{Challenge: b.out.Challenge, Payment: signature.Wire}, life})
 }
 
 func (b *buying) mine(p budget.Payment) bool {

@@ -118,7 +118,7 @@ func (a *app) payer(ctx context.Context) (*pay.Payer, error) {
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := a.nodes()
+	urls, err := c.Nodes()
 	if err != nil {
 		return nil, err
 	}
@@ -128,7 +128,7 @@ func (a *app) payer(ctx context.Context) (*pay.Payer, error) {
 	}
 	return &pay.Payer{
 		Ledger: ledger, Accounts: a.accounts(c), Consent: consent.Terminal, Hooks: c.Hooks.Funcs(),
-		Assets: c.Assets, Nodes: chain.Nodes{URLs: nodes.URLs}, BuilderCodes: c.BuilderCodes, Log: a.logger(),
+		Assets: c.Assets, Nodes: chain.Nodes{URLs: urls}, BuilderCodes: c.BuilderCodes, Log: a.logger(),
 		Sending: func() { a.sent.Store(true) },
 	}, nil
 }
