@@ -2,7 +2,10 @@ package remote
 
 import (
 	"context"
+	"encoding/json"
+	"io"
 	"maps"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -24,7 +27,7 @@ func (c *Client) startAwaiting(key string) (stop func()) {
 	a.keys[key] = true
 	if !a.beating {
 		a.beating = true
-		time.AfterFunc(clientHeartbeat, c.sendHeartbeat)
+		time.AfterFunc(clientHeartbeat, c.beat)
 	}
 	return func() {
 		a.mu.Lock()
@@ -33,15 +36,43 @@ func (c *Client) startAwaiting(key string) (stop func()) {
 	}
 }
 
-func (c *Client) sendHeartbeat() {
-	a := &c.awaited
+func (a *awaited) list() []string {
 	a.mu.Lock()
-	keys := slices.Collect(maps.Keys(a.keys))
-	a.beating = len(keys) > 0
-	a.mu.Unlock()
-	if len(keys) == 0 {
-		return
+	defer a.mu.Unlock()
+	a.beating = len(a.keys) > 0
+	return slices.Collect(maps.Keys(a.keys))
+}
+
+// beat sends heartbeats until nothing is awaited. It echoes a doubt at once, since another call waits for that.
+func (c *Client) beat() {
+	var heard doubtCounts
+	for {
+		keys := c.awaited.list()
+		if len(keys) == 0 {
+			return
+		}
+		heard = c.sendHeartbeat(keys, heard)
+		if len(heard) == 0 {
+			time.Sleep(clientHeartbeat)
+		}
 	}
-	_ = c.notify(context.Background(), methodWaiting, "", keys) // the next may get through
-	time.AfterFunc(clientHeartbeat, c.sendHeartbeat)
+}
+
+// sendHeartbeat reports no failure, since the next may get through.
+func (c *Client) sendHeartbeat(keys []string, heard doubtCounts) doubtCounts {
+	resp, err := c.send(context.Background(), nil, methodWaiting, params{Heard: heard}, keys)
+	if err != nil {
+		return nil
+	}
+	defer resp.Body.Close()
+	// At the end of the body, the connection can be used again.
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxEventBytes))
+	if err != nil || resp.StatusCode != http.StatusAccepted {
+		return nil
+	}
+	var doubts doubtCounts
+	if err := json.Unmarshal(body, &doubts); err != nil {
+		return nil
+	}
+	return doubts
 }

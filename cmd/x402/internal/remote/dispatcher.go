@@ -73,6 +73,10 @@ func (d *Dispatcher) Serve(w http.ResponseWriter, req *http.Request, message jso
 func (d *Dispatcher) serveNotification(w http.ResponseWriter, req *http.Request, message jsonrpc.Message, agent Agent) {
 	var p params
 	err := decodeStrictly(message.Params, &p)
+	if err == nil && message.Method == methodWaiting {
+		d.serveHeartbeat(w, agent.Name, p)
+		return
+	}
 	if err == nil {
 		err = d.notify(req.Context(), agent, message.Method, p)
 	}

@@ -176,9 +176,6 @@ func (x *exchange) recover(ctx context.Context) error {
 
 // notify acts on a client's notification about a purchase.
 func (d *Dispatcher) notify(ctx context.Context, agent Agent, method string, sent params) error {
-	if method == methodWaiting {
-		return d.takeHeartbeat(agent.Name, sent.Request)
-	}
 	p := d.find(purchaseKey{agent.Name, sent.Key})
 	if p == nil {
 		return errNotAwaited()

@@ -2,17 +2,20 @@ package remote
 
 import (
 	"context"
-	"encoding/json"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
 
 	"x402.example/x402/budget"
+	"x402.example/x402/internal/rawjson"
 )
 
 // Equal calls that overlap are separate purchases, but the rerun of a client that has died is not, and a connection
-// may stay open after its client has gone. So when two equal requests meet, the earlier one's client is in doubt until
-// its next heartbeat, and neither pays meanwhile. If no heartbeat comes, the later request takes the earlier's place.
+// may stay open after its client has gone. So when two equal requests meet, the earlier one's client is in doubt, and
+// neither pays meanwhile. A heartbeat alone proves nothing, since it may have been delayed and have outlived its
+// sender. So the answer to one tells of the doubt, which ends when the client echoes that. If no echo comes, the later
+// request takes the earlier's place.
 
 // overlaps has the purchases with no id whose clients are taken to be waiting, by their request.
 type overlaps struct {
@@ -27,8 +30,10 @@ type presence struct {
 	callerLeft func()
 	// withdrawn says that the client has its result, or has gone.
 	withdrawn bool
-	// doubt is set until the client is heard from, and then closed. Otherwise silence gives the client up.
-	doubt   chan struct{}
+	// doubts are those that the client has yet to echo, the oldest first. Each is then closed, and counted in ended.
+	doubts []chan struct{}
+	ended  int
+	// silence gives the client up, unless it echoes one in time.
 	silence *time.Timer
 }
 
@@ -65,9 +70,7 @@ func (p *purchase) announce(request budget.Digest, callerLeft func()) (await fun
 func (p *purchase) awaitCertainty(ctx context.Context, doubts []chan struct{}) error {
 	o := &p.dispatcher.overlaps
 	o.mu.Lock()
-	if p.presence.doubt != nil {
-		doubts = append(doubts, p.presence.doubt)
-	}
+	doubts = append(doubts, p.presence.doubts...)
 	o.mu.Unlock()
 	for _, doubt := range doubts {
 		select {
@@ -79,22 +82,33 @@ func (p *purchase) awaitCertainty(ctx context.Context, doubts []chan struct{}) e
 	return nil
 }
 
-// raiseDoubt needs the lock of overlaps.
+// raiseDoubt needs the lock of overlaps. It never shares an earlier doubt, whose echo may be on its way already.
 func (p *purchase) raiseDoubt() chan struct{} {
-	if p.presence.doubt == nil {
-		p.presence.doubt = make(chan struct{})
+	if len(p.presence.doubts) == 0 {
 		p.presence.silence = time.AfterFunc(maxClientSilence, p.abandon)
 	}
-	return p.presence.doubt
+	doubt := make(chan struct{})
+	p.presence.doubts = append(p.presence.doubts, doubt)
+	return doubt
 }
 
-// endDoubt needs the lock of overlaps.
-func (p *presence) endDoubt() {
-	if p.doubt != nil {
-		close(p.doubt)
-		p.silence.Stop()
-		p.doubt = nil
+func (p *presence) raised() int { return p.ended + len(p.doubts) }
+
+// endDoubts ends the first count of all that have been raised. It needs the lock of overlaps.
+func (p *presence) endDoubts(count int) {
+	if count <= p.ended || count > p.raised() {
+		return
 	}
+	ending := count - p.ended
+	for _, doubt := range p.doubts[:ending] {
+		close(doubt)
+	}
+	p.doubts, p.ended = p.doubts[ending:], count
+	if len(p.doubts) == 0 {
+		p.silence.Stop()
+		return
+	}
+	p.silence.Reset(maxClientSilence)
 }
 
 // abandon gives up a silent client. Whatever it has paid for is left for the same request to find.
@@ -125,7 +139,7 @@ func (p *purchase) withdraw() {
 	defer o.mu.Unlock()
 	o.remove(p)
 	p.presence.withdrawn = true
-	p.presence.endDoubt()
+	p.presence.endDoubts(p.presence.raised())
 }
 
 func (o *overlaps) remove(p *purchase) {
@@ -138,20 +152,27 @@ func (o *overlaps) remove(p *purchase) {
 	o.byRequest[request] = others
 }
 
-// takeHeartbeat ends any doubt about the purchases whose keys a client has listed.
-func (d *Dispatcher) takeHeartbeat(agent string, encoded json.RawMessage) error {
+// serveHeartbeat ends the doubts that a client has heard of, and tells it of any that remain.
+func (d *Dispatcher) serveHeartbeat(w http.ResponseWriter, agent string, sent params) {
 	var keys []string
-	if err := decodeStrictly(encoded, &keys); err != nil {
-		return err
+	if err := decodeStrictly(sent.Request, &keys); err != nil {
+		Refuse(w, err)
+		return
 	}
+	remaining := doubtCounts{}
 	for _, key := range keys {
 		p := d.find(purchaseKey{agent, key})
 		if p == nil {
 			continue
 		}
 		d.overlaps.mu.Lock()
-		p.presence.endDoubt()
+		p.presence.endDoubts(sent.Heard[key])
+		if len(p.presence.doubts) > 0 {
+			remaining[key] = p.presence.raised()
+		}
 		d.overlaps.mu.Unlock()
 	}
-	return nil
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(http.StatusAccepted)
+	_, _ = w.Write(rawjson.Encode(remaining)) // a client that has gone needs no answer
 }

@@ -46,7 +46,7 @@ const (
 	methodBody      = methodPrefix + "body"
 )
 
-// What a client says about a purchase that it has asked for. Only methodRecover has a reply.
+// What a client says about a purchase that it has asked for. Only methodRecover has a JSON-RPC reply.
 const (
 	methodAck       = methodPrefix + "ack"       // the result has been written
 	methodNack      = methodPrefix + "nack"      // it could not be
@@ -86,7 +86,7 @@ const (
 	maxSilence = 4 * heartbeat
 	// clientHeartbeat is how often a client says which purchases it waits for. A quick call needs none.
 	clientHeartbeat = time.Second
-	// maxClientSilence is how long the wallet waits for that, once an equal request has come.
+	// maxClientSilence is how long the wallet waits for the echo of a doubt, once an equal request has come.
 	maxClientSilence = 10 * clientHeartbeat
 	// maxEventBytes leaves room for the largest result, as base64.
 	maxEventBytes = 2 * protocol.MaxMessageBytes
@@ -109,9 +109,15 @@ type params struct {
 	// Progress asks for a tool's reports, and Questions says that its questions will be answered.
 	Progress  bool `json:"progress,omitempty"`
 	Questions bool `json:"questions,omitempty"`
+	// Heard, in a heartbeat, is the answer to the one before.
+	Heard doubtCounts `json:"heard,omitempty"`
 	// Request is of the type that the method takes.
 	Request json.RawMessage `json:"request,omitempty"`
 }
+
+// doubtCounts answers a heartbeat. For the key of each purchase whose
+// client is in doubt, it has the number of doubts that have been raised so far.
+type doubtCounts map[string]int
 
 type fetchRequest struct {
 	backend.FetchRequest
