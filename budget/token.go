@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
+	"encoding/json"
 	"slices"
 	"strings"
 	"time"
@@ -130,15 +131,19 @@ func (l *Ledger) Authenticate(ctx context.Context, token string) (*Access, error
 		return nil, err
 	}
 	access := &Access{hash: hashToken(token)}
-	err := l.View(ctx, func(v View) error {
-		agent, expires, err := v.liveToken(access.hash)
+	agentLookup := tokenAgentLookup(access.hash)
+	err := l.viewPlanned(ctx, sqldb.Plan{tokenLookup(access.hash), agentLookup}, func(v View) error {
+		expires, err := v.liveToken(access.hash)
 		if err != nil {
 			return err
 		}
-		record, found := v.agent(agent)
+		var body []byte
+		found := v.tx.LookupRow(agentLookup).Scan(&body)
 		if !found {
 			return fault.Ledger.New("the token's agent is missing from the ledger")
 		}
+		var record agentRecord
+		v.tx.Fail(json.Unmarshal(body, &record))
 		access.Agent, access.Expires = record.Agent, optionalTime(expires)
 		return nil
 	})
@@ -154,7 +159,7 @@ func (v View) CheckAccess(access *Access, server protocol.Endpoint) error {
 	if access == nil {
 		return nil
 	}
-	if _, _, err := v.liveToken(access.hash); err != nil {
+	if _, err := v.liveToken(access.hash); err != nil {
 		return err
 	}
 	if !access.AnyServer && !access.Grants(server) {
@@ -164,18 +169,24 @@ func (v View) CheckAccess(access *Access, server protocol.Endpoint) error {
 }
 
 func tokenLookup(hash string) sqldb.Lookup {
-	return sqldb.Lookup{Table: "tokens", SQL: `SELECT agent, expires FROM tokens WHERE hash = $1`, Args: []any{hash}}
+	return sqldb.Lookup{Table: "tokens", SQL: `SELECT expires FROM tokens WHERE hash = $1`, Args: []any{hash}}
 }
 
-func (v View) liveToken(hash string) (agent string, expires int64, err error) {
-	found := v.tx.LookupRow(tokenLookup(hash)).Scan(&agent, &expires)
+// tokenAgentLookup is for views alone, since it reads two tables.
+func tokenAgentLookup(hash string) sqldb.Lookup {
+	const query = `SELECT body FROM agents JOIN tokens ON tokens.agent = agents.key WHERE hash = $1`
+	return sqldb.Lookup{SQL: query, Args: []any{hash}}
+}
+
+func (v View) liveToken(hash string) (expires int64, err error) {
+	found := v.tx.LookupRow(tokenLookup(hash)).Scan(&expires)
 	switch {
 	case !found:
-		return "", 0, badToken("the wallet does not know this token, or it has been revoked")
+		return 0, badToken("the wallet does not know this token, or it has been revoked")
 	case expires != 0 && expires <= millis(v.Now()):
-		return "", 0, badToken("the token expired at %s", fromMillis(expires).Format(time.RFC3339))
+		return 0, badToken("the token expired at %s", fromMillis(expires).Format(time.RFC3339))
 	}
-	return agent, expires, nil
+	return expires, nil
 }
 
 func badToken(format string, args ...any) error {
