@@ -11,13 +11,14 @@ import (
 	"x402.example/x402/cmd/x402/internal/config"
 	"x402.example/x402/cmd/x402/internal/discover"
 	"x402.example/x402/cmd/x402/internal/servers"
+	"x402.example/x402/cmd/x402/internal/toolcall"
 	"x402.example/x402/cmd/x402/internal/wallets"
 	"x402.example/x402/internal/httponce"
 	"x402.example/x402/mcpcall"
 	"x402.example/x402/pay"
 )
 
-// Local is the Backend that has the key and the ledger. It keeps no state, so one is cheap to make for each caller.
+// Local is the Backend that has the key and the ledger. One is cheap to make for each caller.
 // Its functions are called no sooner than needed.
 type Local struct {
 	Home   func() (config.Home, error)
@@ -36,6 +37,8 @@ type Local struct {
 	Catalogue string
 	// Confine, if set, has the last word on each purchase, before the ledger or a server is asked about it.
 	Confine func(*pay.Purchase) error
+
+	schemas toolcall.SchemaCache
 }
 
 // Servers finds and connects to the servers that a caller names.

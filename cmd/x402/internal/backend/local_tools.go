@@ -51,6 +51,9 @@ func (l *Local) Call(ctx context.Context, request CallRequest, caller Caller) (p
 	defer release()
 	client := toolcall.Client{Conn: conn, Payer: l.Payer, Warn: caller.warn}
 	client.PayFirst, client.NoCheck = request.PayFirst, request.NoCheck
+	if server.Name != "" {
+		client.Schemas, client.SavedName = &l.schemas, server.Name
+	}
 
 	if request.Input != nil {
 		saved, err := client.Saved(ctx, purchase, request.Input)

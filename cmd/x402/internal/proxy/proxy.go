@@ -17,11 +17,11 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
-	"x402.example/x402/cmd/x402/internal/args"
 	"x402.example/x402/cmd/x402/internal/backend"
 	"x402.example/x402/cmd/x402/internal/config"
 	"x402.example/x402/cmd/x402/internal/relay"
 	"x402.example/x402/cmd/x402/internal/servers"
+	"x402.example/x402/cmd/x402/internal/toolcall"
 	"x402.example/x402/cmd/x402/internal/ui/hint"
 	"x402.example/x402/consent"
 	"x402.example/x402/fault"
@@ -67,7 +67,7 @@ type Config struct {
 
 type proxy struct {
 	Config
-	schemas sync.Map // toolKey → *cachedSchema
+	schemas toolcall.SchemaCache
 	// ignoredForms is asker.ignored.
 	ignoredForms sync.Map
 	lastCall     atomic.Pointer[lastCall]
@@ -177,34 +177,16 @@ func (p *proxy) hasPrice(server Server, tool mcpcall.Tool) bool {
 	return price != nil && price.Amount != nil
 }
 
-type toolKey struct {
-	upstream int
-	name     string
-}
-
-type cachedSchema struct {
-	*args.Schema
-	source string
-}
-
 // checkArguments refuses arguments that the tool would, since some servers charge for those too.
 func (p *proxy) checkArguments(ctx context.Context, upstream int, call mcpcall.Call) (mcpcall.Tool, error) {
-	server, key := p.Servers[upstream], toolKey{upstream, call.Name}
+	server := p.Servers[upstream]
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(server.Purchase.Timeout, pay.DefaultTimeout))
 	defer cancel()
 	return server.Conn.Tool(ctx, call.Name, func(tool mcpcall.Tool) error {
 		if p.NoCheck {
 			return nil
 		}
-		kept, _ := p.schemas.Load(key)
-		schema, _ := kept.(*cachedSchema)
-		if schema == nil || schema.source != string(tool.InputSchema) {
-			schema = &cachedSchema{args.Compile(tool.InputSchema), string(tool.InputSchema)}
-			if tool.Raw != nil {
-				p.schemas.Store(key, schema)
-			}
-		}
-		return schema.Validate(call.Arguments)
+		return p.schemas.Compile(server.Name, tool).Validate(call.Arguments)
 	})
 }
 

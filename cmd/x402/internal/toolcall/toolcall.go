@@ -22,7 +22,10 @@ type Client struct {
 	PayFirst bool
 	// NoCheck leaves it to the server to refuse arguments.
 	NoCheck bool
-	Warn    func(message string)
+	// Schemas, if set, keeps the compiled schemas under the server's SavedName.
+	Schemas   *SchemaCache
+	SavedName string
+	Warn      func(message string)
 }
 
 // Saved gives a named purchase's result, with no help from the server or the cache.
@@ -56,7 +59,7 @@ func (c Client) Arguments(ctx context.Context, purchase pay.Purchase, input *arg
 	var arguments json.RawMessage
 	var undeclared []string
 	tool, err := c.Conn.Tool(ctx, purchase.Tool, func(tool mcpcall.Tool) (err error) {
-		schema := args.Compile(tool.InputSchema)
+		schema := c.Schemas.Compile(c.SavedName, tool)
 		if c.NoCheck {
 			schema = schema.Unchecked()
 		}
