@@ -5,6 +5,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"slices"
 
@@ -19,9 +20,12 @@ import (
 func Run(args []string, version string) fault.Exit {
 	env := cmdenv.New(ui.System(), version)
 	defer env.Close()
+	// Asking for signals is mostly a wait for new threads, as long as building the commands takes.
+	watching := make(chan context.Context, 1)
+	go func() { watching <- watchSignals(env) }()
 	root := NewRoot(env)
 	root.SetArgs(args)
-	ctx := sqldb.WithWaitNotice(watchSignals(env), func(message string) { env.IO.Note("x402: %s", message) })
+	ctx := sqldb.WithWaitNotice(<-watching, func(message string) { env.IO.Note("x402: %s", message) })
 	cmd, err := root.ExecuteContextC(ctx)
 	env.Disconnect()
 	if err == nil {

@@ -154,6 +154,12 @@ type purchaseReply struct {
 	Open bool `json:"open,omitempty"`
 }
 
+// Warm has encoding/json study the types of a purchase's reply, which it would otherwise do once that has come.
+func Warm() {
+	sample, _ := encode(purchaseReply{Payment: &budget.Payment{}, Quote: &protocol.Quote{}})
+	_ = decodeEvent(sample, &purchaseReply{})
+}
+
 func newPurchaseReply(out pay.Outcome) purchaseReply {
 	reply := purchaseReply{
 		Result: out.Result, Payment: out.Payment, Signed: out.Signed, PaidFirst: out.PaidFirst, Replayed: out.Replayed,

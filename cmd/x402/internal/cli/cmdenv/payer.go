@@ -6,6 +6,7 @@ import (
 
 	"x402.example/x402/chain"
 	"x402.example/x402/cmd/x402/internal/config"
+	"x402.example/x402/cmd/x402/internal/remote"
 	"x402.example/x402/cmd/x402/internal/transact"
 	"x402.example/x402/cmd/x402/internal/ui/prompt"
 	"x402.example/x402/cmd/x402/internal/wallets"
@@ -18,6 +19,7 @@ import (
 // Every command that pays calls it first.
 func (e *Env) WarmUp(ctx context.Context) {
 	if IsRemote() {
+		go remote.Warm()
 		return
 	}
 	e.warming.Go(func() {
