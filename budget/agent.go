@@ -4,20 +4,17 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
-	"regexp"
 	"slices"
-	"sync"
 	"time"
 
 	"x402.example/x402/fault"
 	"x402.example/x402/internal/reason"
+	"x402.example/x402/internal/text"
 	"x402.example/x402/policy"
 	"x402.example/x402/protocol"
 )
 
-var agentName = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
-})
+var agentName = text.Pattern(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
 // Agent is what the owner has granted to whoever has one of its tokens.
 type Agent struct {

@@ -11,12 +11,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"x402.example/x402/internal/text"
 )
 
 const (
@@ -38,9 +39,7 @@ const agentPrefix, agentSuffix = "agent-", ".results"
 var drafted sync.Map
 
 // ownName matches the files that this package makes. Nothing else in the folder is ever removed.
-var ownName = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^([0-9a-f]{64}\.(body|note)|\.x402-\d+\.part)$`)
-})
+var ownName = text.Pattern(`^([0-9a-f]{64}\.(body|note)|\.x402-\d+\.part)$`)
 
 // Dir is the store's folder, which is made when it is first written to. The empty Dir keeps nothing.
 type Dir string

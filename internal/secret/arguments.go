@@ -2,11 +2,11 @@ package secret
 
 import (
 	"bytes"
-	"regexp"
 	"strings"
-	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"x402.example/x402/internal/text"
 )
 
 // longestText is the longest string that is searched for a query or JSON of its own. A longer one is a document.
@@ -15,12 +15,10 @@ const longestText = 8 << 10
 // maxInArguments bounds the secrets that one request can add to a Set, since each costs a pass over its result.
 const maxInArguments = 32
 
-var pairPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[\w.%\[\]-]+=[^&\s"']+`) })
+var pairPattern = text.Pattern(`[\w.%\[\]-]+=[^&\s"']+`)
 
 // formFieldPattern matches a field of a multipart form: its headers, with its name in them, and its first line.
-var formFieldPattern = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(form-data; name="([^"]*)"(?:.*\r\n)+?\r\n)([^\r]*)`)
-})
+var formFieldPattern = text.Pattern(`(form-data; name="([^"]*)"(?:.*\r\n)+?\r\n)([^\r]*)`)
 
 // MaskArguments masks the secrets in a request's JSON: the fields that are named so, and the
 // same inside a string that is a query, a form, a URL or JSON. All else stays byte for byte.

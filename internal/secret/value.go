@@ -1,10 +1,10 @@
 package secret
 
 import (
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
+
+	"x402.example/x402/internal/text"
 )
 
 // keyPrefixes are the starts of well-known kinds of API key, and of a JSON Web Token.
@@ -13,11 +13,11 @@ var keyPrefixes = []string{
 }
 
 var (
-	hexPattern    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^0x[0-9a-fA-F]+$`) })
-	opaquePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9][\w+/=%.~-]{15,}$`) })
+	hexPattern    = text.Pattern(`^0x[0-9a-fA-F]+$`)
+	opaquePattern = text.Pattern(`^[A-Za-z0-9][\w+/=%.~-]{15,}$`)
 	// A word of a name or a path has few digits among its letters; what a generator made has both in turn.
-	mixedPattern  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[0-9][A-Za-z]+[0-9]`) })
-	solanaPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[1-9A-HJ-NP-Za-km-z]{43,44}$`) })
+	mixedPattern  = text.Pattern(`[0-9][A-Za-z]+[0-9]`)
+	solanaPattern = text.Pattern(`^[1-9A-HJ-NP-Za-km-z]{43,44}$`)
 )
 
 // Is reports whether a named value is a secret, by its name or by its well-known form.

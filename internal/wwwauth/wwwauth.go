@@ -3,12 +3,12 @@ package wwwauth
 
 import (
 	"net/http"
-	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"x402.example/x402/internal/text"
 )
 
 // Header is the name of the header.
@@ -25,9 +25,7 @@ type Challenge struct {
 type Param struct{ Name, Value string }
 
 // item matches a scheme, or a parameter with its value, quoted or not.
-var item = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`([^\s,="]+)(\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]*)))?`)
-})
+var item = text.Pattern(`([^\s,="]+)(\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]*)))?`)
 
 // Parse lists a response's challenges in order. Several may share a line.
 func Parse(header http.Header) (all []Challenge) {
@@ -61,7 +59,7 @@ func asUTF8(line string) string {
 }
 
 // escape matches a run of \uXXXX, in which MPP's servers write what Latin-1 lacks, or any other escaped character.
-var escape = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:\\u[0-9a-fA-F]{4})+|\\.`) })
+var escape = text.Pattern(`(?:\\u[0-9a-fA-F]{4})+|\\.`)
 
 func unescape(quoted string) string {
 	if !strings.Contains(quoted, `\`) {

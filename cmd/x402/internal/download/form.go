@@ -8,12 +8,12 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
 
 	"x402.example/x402/fault"
+	"x402.example/x402/internal/text"
 )
 
 // FormField is the value of one -F.
@@ -79,7 +79,7 @@ func (f *FormField) parseOptions(options string) error {
 }
 
 var (
-	quotedWord = regexp.MustCompile(`(?s)^\s*"((?:[^"\\]|\\.)*)"\s*(?:;|$)`)
+	quotedWord = text.Pattern(`(?s)^\s*"((?:[^"\\]|\\.)*)"\s*(?:;|$)`)
 	unquote    = strings.NewReplacer(`\\`, `\`, `\"`, `"`)
 	// escapeName is how browsers and curl put a name between quotes.
 	escapeName = strings.NewReplacer(`"`, "%22", "\r", "%0D", "\n", "%0A")
@@ -87,7 +87,7 @@ var (
 
 // cutWord takes the text up to a semicolon, or a word in double quotes, which may hold one.
 func cutWord(s string) (word, rest string) {
-	if quoted := quotedWord.FindStringSubmatch(s); quoted != nil {
+	if quoted := quotedWord().FindStringSubmatch(s); quoted != nil {
 		return unquote.Replace(quoted[1]), s[len(quoted[0]):]
 	}
 	word, rest, _ = strings.Cut(s, ";")

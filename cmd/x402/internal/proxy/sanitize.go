@@ -4,9 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"strings"
-	"sync"
 
 	"x402.example/x402/internal/rawjson"
 	"x402.example/x402/internal/text"
@@ -20,11 +18,9 @@ const ownPrefix = "[x402 proxy]"
 const redacted = "(withheld)"
 
 var (
-	prefixPattern = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`\[(?i)[\s\pC]*x402[\s\pC\pZ]*proxy[\s\pC]*\]`)
-	})
+	prefixPattern = text.Pattern(`\[(?i)[\s\pC]*x402[\s\pC\pZ]*proxy[\s\pC]*\]`)
 	// This is longer than any transaction's id, and shorter than any signature.
-	opaquePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[A-Za-z0-9+/]{100,}={0,2}`) })
+	opaquePattern = text.Pattern(`[A-Za-z0-9+/]{100,}={0,2}`)
 )
 
 // escapePrefix rewrites whatever looks like ownPrefix in a server's text or JSON.

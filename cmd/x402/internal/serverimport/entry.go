@@ -6,15 +6,14 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"unicode"
 
 	"github.com/tidwall/gjson"
 
 	"x402.example/x402/cmd/x402/internal/config"
+	"x402.example/x402/internal/text"
 	"x402.example/x402/protocol"
 )
 
@@ -176,14 +175,12 @@ func with(values map[string]string, name, value string) map[string]string {
 	return values
 }
 
-var bareVariable = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(Bearer )?\$([A-Z_][A-Z0-9_]*)$`)
-})
+var bareVariable = text.Pattern(`^(Bearer )?\$([A-Z_][A-Z0-9_]*)$`)
 
 // bracedVariable respells Gemini's $NAME, but only as a whole value: a token may have a $ of its own.
 func bracedVariable(value string) string { return bareVariable().ReplaceAllString(value, "$1$${$2}") }
 
-var variable = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{[^}]*\}|\{env:\w+\}`) })
+var variable = text.Pattern(`\$\{[^}]*\}|\{env:\w+\}`)
 
 // translate rewrites an editor's variables. Those of the environment stay references, so that no secret is copied.
 func (e *Entry) translate(s string) string {

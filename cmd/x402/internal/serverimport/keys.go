@@ -3,12 +3,11 @@ package serverimport
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"x402.example/x402/cmd/x402/internal/config"
+	"x402.example/x402/internal/text"
 	"x402.example/x402/wallet"
 )
 
@@ -28,9 +27,9 @@ var (
 
 var (
 	// namedValue is name=value, as in a flag, a query or a line of a shell.
-	namedValue = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`([\w-]+)=([^&\s"'=][^&\s"']*)`) })
+	namedValue = text.Pattern(`([\w-]+)=([^&\s"'=][^&\s"']*)`)
 	// defaulted is ${NAME:-default}.
-	defaulted = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(\$\{[^}]*?):-([^}]+)\}`) })
+	defaulted = text.Pattern(`(\$\{[^}]*?):-([^}]+)\}`)
 )
 
 // RemovedKey tells of a wallet's key or recovery phrase without repeating it.

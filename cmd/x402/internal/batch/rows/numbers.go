@@ -3,10 +3,11 @@ package rows
 import (
 	"cmp"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"x402.example/x402/internal/text"
 )
 
 // lookAhead is how many lines are searched for a number that shows which mark the file has for decimals.
@@ -14,10 +15,10 @@ const lookAhead = 10_000
 
 var (
 	// thousandsOrDecimals matches 1.200, which is 1200 where decimals follow a comma.
-	thousandsOrDecimals = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}\.\d{3}$`)
+	thousandsOrDecimals = text.Pattern(`^[+-]?[1-9]\d{0,2}\.\d{3}$`)
 	// These match only what can be read in one way.
-	decimalComma = regexp.MustCompile(`^[+-]?(\d+,(\d{1,2}|\d{4,})|0,\d+|\d{1,3}(\.\d{3})+,\d+)$`)
-	decimalPoint = regexp.MustCompile(`^[+-]?(\d+\.(\d{1,2}|\d{4,})|0\.\d+|\d{1,3}(,\d{3})+\.\d+)$`)
+	decimalComma = text.Pattern(`^[+-]?(\d+,(\d{1,2}|\d{4,})|0,\d+|\d{1,3}(\.\d{3})+,\d+)$`)
+	decimalPoint = text.Pattern(`^[+-]?(\d+\.(\d{1,2}|\d{4,})|0\.\d+|\d{1,3}(,\d{3})+\.\d+)$`)
 
 	// totalLabels are what spreadsheets and people call a row of sums, folded.
 	totalLabels = []string{
@@ -86,10 +87,10 @@ func (n *numbers) add(cells []string) {
 
 func (n *numbers) noteMarks(cells []string) {
 	for _, cell := range cells {
-		if n.comma == "" && strings.Contains(cell, ",") && decimalComma.MatchString(cell) {
+		if n.comma == "" && strings.Contains(cell, ",") && decimalComma().MatchString(cell) {
 			n.comma = cell
 		}
-		if !n.point && strings.Contains(cell, ".") && decimalPoint.MatchString(cell) {
+		if !n.point && strings.Contains(cell, ".") && decimalPoint().MatchString(cell) {
 			n.point = true
 		}
 	}

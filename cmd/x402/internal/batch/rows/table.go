@@ -258,7 +258,7 @@ func (t *table) typed(number int, cells []string) Row {
 		}
 		value := t.schema.Typed(name, cells[i])
 		isText := strings.Contains(string(value), `"`)
-		if !isText && thousandsOrDecimals.MatchString(cells[i]) && t.commaNumber(number) != "" {
+		if !isText && thousandsOrDecimals().MatchString(cells[i]) && t.commaNumber(number) != "" {
 			row.Err = t.doubt(i, cells[i])
 			return row
 		}

@@ -5,16 +5,16 @@ package template
 import (
 	"encoding/json"
 	"net/url"
-	"regexp"
 	"strings"
 
 	"x402.example/x402/fault"
 	"x402.example/x402/internal/rawjson"
+	"x402.example/x402/internal/text"
 	"x402.example/x402/protocol"
 )
 
 // placeholder matches a column's name in braces. The braces of JSON have a quote or a space next to them.
-var placeholder = regexp.MustCompile(`\{[^{}"\s\\](?:[^{}"\n\\]*[^{}"\s\\])?\}`)
+var placeholder = text.Pattern(`\{[^{}"\s\\](?:[^{}"\n\\]*[^{}"\s\\])?\}`)
 
 // place is where a cell lands.
 type place int
@@ -46,7 +46,7 @@ func (p part) key() string {
 // split cuts a text at its placeholders.
 func split(s string, at place) (parts []part) {
 	end := 0
-	for _, span := range placeholder.FindAllStringIndex(s, -1) {
+	for _, span := range placeholder().FindAllStringIndex(s, -1) {
 		parts = append(parts, part{literal: s[end:span[0]], column: s[span[0]+1 : span[1]-1], place: at})
 		end = span[1]
 	}
@@ -54,7 +54,7 @@ func split(s string, at place) (parts []part) {
 }
 
 // HasPlaceholder reports whether a text names a column.
-func HasPlaceholder(s string) bool { return placeholder.MatchString(s) }
+func HasPlaceholder(s string) bool { return placeholder().MatchString(s) }
 
 // Template is a request with placeholders. It is safe for concurrent use.
 type Template struct {

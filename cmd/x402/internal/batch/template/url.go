@@ -3,25 +3,25 @@ package template
 import (
 	"fmt"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
 	"x402.example/x402/fault"
 	"x402.example/x402/internal/rawjson"
+	"x402.example/x402/internal/text"
 	"x402.example/x402/protocol"
 )
 
 var (
 	// originPattern takes a placeholder before the path for part of the origin, where it is refused.
-	originPattern = regexp.MustCompile(`^[^/?#]*//[^/?#]*`)
+	originPattern = text.Pattern(`^[^/?#]*//[^/?#]*`)
 	// notInPath matches what must be escaped in a path. Left to net/url, one such character
 	// has the whole path escaped anew, and a cell's %2F would come out as a slash.
-	notInPath = regexp.MustCompile(`[^A-Za-z0-9\-._~!$&'()*+,;=:@/%]`)
+	notInPath = text.Pattern(`[^A-Za-z0-9\-._~!$&'()*+,;=:@/%]`)
 )
 
 func (t *Template) parseURL(target string) error {
-	t.origin = originPattern.FindString(target)
+	t.origin = originPattern().FindString(target)
 	if strings.ContainsAny(t.origin, "{}") {
 		return fault.Usage.New("a placeholder cannot be in the URL's host: write it after a / or a ?")
 	}
@@ -32,7 +32,7 @@ func (t *Template) parseURL(target string) error {
 
 	// A column's name may have a ? or a # in it.
 	rest := target[len(t.origin):]
-	bare := placeholder.ReplaceAllStringFunc(rest, func(name string) string { return strings.Repeat("_", len(name)) })
+	bare := placeholder().ReplaceAllStringFunc(rest, func(name string) string { return strings.Repeat("_", len(name)) })
 	if at := strings.IndexByte(bare, '#'); at >= 0 {
 		if HasPlaceholder(rest[at:]) {
 			return fault.Usage.New("what follows a # in a URL is never sent: write the # as %%23")
@@ -49,7 +49,7 @@ func (t *Template) parseURL(target string) error {
 		if _, err := url.PathUnescape(p.literal); err != nil {
 			return fault.Usage.New("the URL is malformed: %w", err)
 		}
-		t.path[i].literal = notInPath.ReplaceAllStringFunc(p.literal, percentEncode)
+		t.path[i].literal = notInPath().ReplaceAllStringFunc(p.literal, percentEncode)
 	}
 	_, err = protocol.ParseURL(t.origin + bare)
 	return err
