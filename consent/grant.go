@@ -145,7 +145,8 @@ func (g Grant) Fingerprint(arguments json.RawMessage, dialled *url.URL) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// Rules gives the standing consent of an answer: an allow rule for each payee, or none if the answer was for once.
+// Rules gives the standing consent of an answer: none if it was for once, or else an allow rule for each payee,
+// up to the share that it was shown to get.
 // A rule keeps as much of the grant as the owner can read and write in one: not the wallet, nor how the token moves.
 func (g Grant) Rules(answer Answer, now time.Time) (rules []policy.Rule) {
 	if g.quote == nil || answer != ForAnHour && answer != Always {
@@ -165,7 +166,10 @@ func (g Grant) Rules(answer Answer, now time.Time) (rules []policy.Rule) {
 		rule.Expires = now.Add(time.Hour)
 	}
 	for _, payee := range q.Payees() {
-		rule.PayTo = payee
+		rule.PayTo, rule.MaxShare = payee, nil
+		if share := q.ShareOf(payee); share < q.Price {
+			rule.MaxShare = &share
+		}
 		rules = append(rules, rule)
 	}
 	return rules

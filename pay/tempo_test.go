@@ -159,3 +159,36 @@ func TestARefusalOfACashedChargeSaysThatItWasPaid(t *testing.T) {
 	f.buy(fault.PaymentRejected, "you paid $0.01", "took the payment earlier, and has kept no result for it (used)")
 	f.wantSignatures(1)
 }
+
+func TestASavedYesGivesNoPayeeMoreThanItWasShownToGet(t *testing.T) {
+	sponsored := func(price protocol.USD, changes ...fields) json.RawMessage {
+		return paytest.TempoOffer(paytest.TempoSponsored, price, changes...)
+	}
+	part := fields{"recipient": stranger, "amount": "2000"}
+	split, ownFee := sponsored(cent, splitTo(stranger, "2000")), paytest.TempoOffer(paytest.TempoOwnFee, cent)
+	inTwoParts := sponsored(cent, fields{"splits": []fields{part, part}})
+	for name, c := range map[string]struct {
+		shown, later json.RawMessage
+		want         error
+	}{
+		"the same split":            {split, split, nil},
+		"the same in two parts":     {inTwoParts, inTwoParts, nil},
+		"the same fee":              {ownFee, ownFee, nil},
+		"less for each":             {split, sponsored(cent/2, splitTo(stranger, "1000")), nil},
+		"a larger split":            {split, sponsored(cent, splitTo(stranger, "2001")), fault.NobodyToAsk},
+		"the split twice":           {split, inTwoParts, fault.NobodyToAsk},
+		"all for the split's payee": {split, sponsored(cent, fields{"recipient": stranger}), fault.NobodyToAsk},
+		"all for the first payee":   {split, sponsored(cent), fault.NobodyToAsk},
+		"the fee for the payee":     {ownFee, sponsored(3 * cent), fault.NobodyToAsk},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newTempoFixture(t, paytest.TempoSponsored)
+			f.offer(c.shown)
+			f.answerWith(consent.Always)
+			f.buy(nil)
+			f.Purchase.Consent = nil
+			f.offer(c.later)
+			f.buy(c.want)
+		})
+	}
+}

@@ -52,6 +52,8 @@ type Conditions struct {
 	PayTo     protocol.Address `json:"payTo,omitempty"`
 	MaxAmount *protocol.USD    `json:"maxAmount,omitempty"`
 	Above     *protocol.USD    `json:"above,omitempty"`
+	// MaxShare is the most that a payee may get, where splits or a fee take the rest of the price.
+	MaxShare *protocol.USD `json:"maxShare,omitempty"`
 	// MaxLock is the longest that an escrow or a channel may keep the funds.
 	MaxLock time.Duration `json:"maxLock,omitempty"`
 }
@@ -91,6 +93,8 @@ func (c Conditions) Unmet(q protocol.Quote, payee protocol.Address, how protocol
 		return fmt.Sprintf("%s, with a fee of up to %s, exceeds the maximum of %s", q.Price, q.MaxFee(), *c.MaxAmount)
 	case c.MaxAmount != nil && q.Price > *c.MaxAmount:
 		return q.Price.String() + " exceeds the maximum of " + c.MaxAmount.String()
+	case c.MaxShare != nil && q.ShareOf(payee) > *c.MaxShare:
+		return fmt.Sprintf("it pays %s to %s, more than the maximum share of %s", q.ShareOf(payee), payee, *c.MaxShare)
 	case c.Above != nil && q.Price <= *c.Above:
 		return q.Price.String() + " is not above " + c.Above.String()
 	case c.MaxLock > 0 && q.Lock(now) > c.MaxLock:

@@ -112,6 +112,18 @@ func (q Quote) Shares() []Split {
 	return append([]Split{{q.PayTo, rest}}, q.Splits...)
 }
 
+// ShareOf is what a payee gets in all, since several splits may name it.
+func (q Quote) ShareOf(payee Address) USD {
+	sum := new(big.Int)
+	for _, share := range q.Shares() {
+		if share.PayTo == payee {
+			sum.Add(sum, share.Amount)
+		}
+	}
+	value, _ := q.Asset.Value(sum) // no more than a price that was in range
+	return value
+}
+
 // LockSlack is by how much an escrow's lock may pass one that was agreed to.
 // A server works out the deadline anew for each challenge, so it differs by some seconds.
 const LockSlack = time.Minute

@@ -69,6 +69,7 @@ func newPolicyRule(env *cmdenv.Env, effect policy.Effect, short, example string)
 	fs := cmd.Flags()
 	fs.Var(flags.Dollars(&o.rule.Above), "above", "only a price above this")
 	fs.Var(flags.Parsed(&o.rule.PayTo, "ADDRESS", protocol.ParseAddress), "pay-to", "only this payee")
+	fs.Var(flags.Dollars(&o.rule.MaxShare), "max-share", "only a payee who gets at most this much of the price")
 	fs.Var(flags.Parsed(&o.lifetime, "DURATION", protocol.ParseDuration), "for", "let the rule expire after this long")
 	return cmd
 }

@@ -23,6 +23,9 @@ func RuleFlags(c policy.Conditions) []string {
 	if c.MaxAmount != nil {
 		flags = append(flags, "--max-amount", c.MaxAmount.Decimal())
 	}
+	if c.MaxShare != nil {
+		flags = append(flags, "--max-share", c.MaxShare.Decimal())
+	}
 	if c.MaxLock > 0 {
 		flags = append(flags, "--max-lock", c.MaxLock.String())
 	}

@@ -42,7 +42,11 @@ func consentCard(request consent.Request) (card, menu) {
 	case request.Run != nil:
 		choices = menu{{consent.Once, "yes", "pay for this batch", "Approved, for this batch."}}
 	case request.CanBeSaved():
-		bounds := ": this tool and payee, up to " + request.Quote.Price.String() + " a call."
+		payees := "payee"
+		if len(request.Quote.Splits) > 0 {
+			payees = "each payee's share"
+		}
+		bounds := ": this tool and " + payees + ", up to " + request.Quote.Price.String() + " a call."
 		choices = append(choices,
 			choice{consent.ForAnHour, "hour", "allow for an hour", "Allowed for an hour" + bounds},
 			choice{consent.Always, "always", "always allow", "Always allowed" + bounds})
