@@ -121,6 +121,7 @@ func (v View) oldPayments(before int64, cursor *pruneCursor) *prunePage {
 		coalesce((SELECT length(body) FROM results WHERE id = p.id), 0)
 		FROM (SELECT * FROM payments WHERE (created, id) > ($4, $5) AND created < $6 ORDER BY created, id LIMIT $7) AS p
 		LEFT JOIN signatures AS s ON s.payment = p.id ORDER BY p.created, p.id`
+	deposits, lastCalls := v.neededByChannels()
 	page := &prunePage{readAt: millis(v.Now())}
 	args := []any{page.readAt, forever, protocol.Demo, cursor.created, cursor.id, before, prunePageRows}
 	cursor.done = true
@@ -133,14 +134,31 @@ func (v View) oldPayments(before int64, cursor *pruneCursor) *prunePage {
 			page.kept++
 			continue
 		}
-		page.include(&page.arguments, cursor.id, argumentBytes)
-		page.include(&page.signatures, cursor.id, signatureBytes)
+		if !lastCalls[cursor.id] {
+			page.include(&page.arguments, cursor.id, argumentBytes)
+		}
+		if !deposits[cursor.id] {
+			page.include(&page.signatures, cursor.id, signatureBytes)
+		}
 		page.includeResult(cursor.id, resultBytes, named)
 		if page.bytes >= prunePageBytes {
 			break
 		}
 	}
 	return page
+}
+
+// neededByChannels gives the ids of the payments that channels depend on, whatever has become of them. A deposit
+// that is live may go with a later voucher, and a refund may need the arguments of its channel's last call.
+func (v View) neededByChannels() (deposits, lastCalls map[string]bool) {
+	deposits, lastCalls = map[string]bool{}, map[string]bool{}
+	for _, c := range v.channels(`state <> 'retired'`) {
+		for _, deposit := range c.Deposits {
+			deposits[deposit.Payment] = deposit.Expires.After(v.Now())
+		}
+		lastCalls[c.LastPayment] = c.MaxBalance().Cmp(c.Charged) > 0
+	}
+	return deposits, lastCalls
 }
 
 // oldUnpaidResults is oldPayments for the results that took no payment of their own: free, prepaid and reused ones.
