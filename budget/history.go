@@ -86,6 +86,16 @@ func (l *Ledger) Payments(ctx context.Context, f Filter) iter.Seq2[[]Payment, er
 	}
 }
 
+// HasPaid reports whether any of the selected payments went to a quote's payee, and settled in its kind of money.
+// The filter's scope is ignored. No index is kept for this, so it looks at the newest first.
+func (v View) HasPaid(quote protocol.Quote, f Filter) bool {
+	f.State, f.Test = Settled, new(quote.Network.Test())
+	c := f.conditions()
+	c.add(`pay_to = ?`, quote.PayTo)
+	_, found := v.firstPayment(c.where+` ORDER BY created DESC`, c.args...)
+	return found
+}
+
 // RecentScopes lists, once each, the scopes of the last 1,000 payments.
 func (v View) RecentScopes() (scopes []protocol.Scope) {
 	const recent = `SELECT ` + scopeColumns + ` FROM payments ORDER BY created DESC LIMIT 1000`

@@ -32,6 +32,8 @@ type Request struct {
 	SignIn    *SignIn         `json:"signIn,omitempty"`
 	// Last is the tool's previous payment, or nil if this is its first.
 	Last *Last `json:"last,omitempty"`
+	// PaidBefore says that the quote's payee has been paid, for whatever tool.
+	PaidBefore bool `json:"paidBefore,omitempty"`
 	// Left is the room under the tightest limit before this payment, or nil if there is none.
 	Left *protocol.USD `json:"left,omitempty"`
 	// Balance is what the payer has of the quote's token, or nil if no node said.

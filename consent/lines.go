@@ -80,7 +80,7 @@ func (r Request) Lines() []Line {
 		lines.channel(q, r.Run)
 		lines.balance(q, r.Balance)
 		lines.budget(q, r.Left, r.Run)
-		lines.payees(q, r.Last)
+		lines.payees(q, r.Last, r.PaidBefore)
 		lines.price(q, r.Last)
 	}
 	return lines
@@ -177,16 +177,20 @@ func (f *facts) budget(q *protocol.Quote, left *protocol.USD, run *Run) {
 	}
 }
 
-func (f *facts) payees(q *protocol.Quote, last *Last) {
+func (f *facts) payees(q *protocol.Quote, last *Last, paidBefore bool) {
 	for _, split := range q.Splits {
 		f.flag(true, "Split", fmt.Sprintf("%s of it to %s", q.Asset.Format(split.Amount), split.PayTo))
 	}
+	known := "new payee"
+	if paidBefore {
+		known = "paid before"
+	}
 	switch {
 	case last == nil:
-		f.add("Pay to", fmt.Sprintf("%s (new payee)", q.PayTo))
+		f.add("Pay to", fmt.Sprintf("%s (%s)", q.PayTo, known))
 	case last.PayTo != q.PayTo:
 		f.add("Last paid", string(last.PayTo))
-		f.flag(true, "Pay to", fmt.Sprintf("%s (CHANGED: new payee)", q.PayTo))
+		f.flag(true, "Pay to", fmt.Sprintf("%s (CHANGED: %s)", q.PayTo, known))
 	default:
 		f.add("Pay to", fmt.Sprintf("%s (as last time)", q.PayTo))
 	}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"x402.example/x402/budget"
-	"x402.example/x402/consent"
 	"x402.example/x402/fault"
 	"x402.example/x402/internal/reason"
 	"x402.example/x402/internal/text"
@@ -54,15 +53,9 @@ func (c *checkout) quoteOnly(ctx context.Context) error {
 	if c.out.Quote == nil {
 		return refusal
 	}
-	last, err := c.lastPayment(ctx)
-	if err != nil {
-		return err
-	}
-	// A token's holder is not told what others have paid.
-	if last != nil && (c.Access == nil || last.WithToken && last.Agent == c.Agent) {
-		c.out.Last = &consent.Last{PayTo: last.PayTo, Price: last.Price}
-	}
 	return c.payer.Ledger.View(ctx, func(v budget.View) error {
+		c.out.Last = lastSeenBy(v, c.Access, c.Scope)
+		c.out.PaidBefore = v.HasPaid(*c.out.Quote, budget.Filter{Access: c.Access})
 		c.out.Limits = v.Headroom(c.Scope, c.Run, c.out.Quote.Network.Test()).SeenBy(c.Access).Remainders()
 		return refusal
 	})

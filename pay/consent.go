@@ -10,6 +10,7 @@ import (
 	"x402.example/x402/fault"
 	"x402.example/x402/internal/reason"
 	"x402.example/x402/policy"
+	"x402.example/x402/protocol"
 )
 
 // getConsent asks a person, unless the verdict is satisfied without. It returns the consent
@@ -68,12 +69,13 @@ func (c *checkout) withHistory(ctx context.Context, request consent.Request) (co
 	if request.Quote == nil {
 		return request, nil
 	}
-	last, err := c.lastPayment(ctx)
+	err := c.payer.Ledger.View(ctx, func(v budget.View) error {
+		request.Last = lastSeenBy(v, nil, c.Scope)
+		request.PaidBefore = v.HasPaid(*request.Quote, budget.Filter{})
+		return nil
+	})
 	if err != nil {
 		return request, err
-	}
-	if last != nil {
-		request.Last = &consent.Last{PayTo: last.PayTo, Price: last.Price}
 	}
 	request.Quote = new(*request.Quote)
 	request.Left = c.out.Left
@@ -89,6 +91,15 @@ func (c *checkout) lastPayment(ctx context.Context) (last *budget.Payment, err e
 		return nil
 	})
 	return last, err
+}
+
+// lastSeenBy gives a tool's previous payment, or nil. A token's holder is not told what others have paid.
+func lastSeenBy(v budget.View, access *budget.Access, scope protocol.Scope) *consent.Last {
+	last, found := v.LastPayment(scope)
+	if !found || access != nil && !access.Owns(last) {
+		return nil
+	}
+	return &consent.Last{PayTo: last.PayTo, Price: last.Price}
 }
 
 // SaveConsent stores the allow rules that an answer of consent.ForAnHour or consent.Always stands for.

@@ -162,3 +162,34 @@ func TestDemoIsPaidByThePlayKeyAlone(t *testing.T) {
 		t.Errorf("paid by %s", out.Payment.Payer)
 	}
 }
+
+func TestAPayeeIsNewUntilItHasBeenPaidInThatKindOfMoney(t *testing.T) {
+	f := newFixture(t)
+	f.buy(nil)
+	f.Tool = "other"
+	shown := f.answerPrompts(consent.Decline, nil)
+	for i, c := range []struct {
+		changes fields
+		want    bool
+	}{{fields{}, true}, {fields{"payTo": stranger}, false}, {paytest.On(protocol.Base), false}} {
+		f.offer(paytest.Offer(cent, c.changes))
+		f.buy(fault.Declined)
+		if got := (*shown)[i].PaidBefore; got != c.want {
+			t.Errorf("with %v, PaidBefore is %t", c.changes, got)
+		}
+	}
+}
+
+func TestATokenIsNotToldWhomOthersHavePaid(t *testing.T) {
+	f := newFixture(t)
+	f.buy(nil)
+	f.Access = f.addAgent("ann")
+	for _, want := range []bool{false, true} {
+		f.DryRun = true
+		if got := f.buy(nil).PaidBefore; got != want {
+			t.Errorf("PaidBefore is %t, want %t", got, want)
+		}
+		f.DryRun = false
+		f.buy(nil)
+	}
+}

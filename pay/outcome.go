@@ -35,9 +35,10 @@ type Outcome struct {
 	Dropped []Dropped
 	// Left is the room under the tightest limit that spans calls, if there is one and an offer was chosen.
 	Left *protocol.USD
-	// Limits are all those that span calls, and Last is the tool's previous payment. Only a dry run sets them.
-	Limits []budget.Remainder
-	Last   *consent.Last
+	// Limits are all those that span calls. Last and PaidBefore are as in consent.Request. Only a dry run sets them.
+	Limits     []budget.Remainder
+	Last       *consent.Last
+	PaidBefore bool
 	// Warnings are things that the owner should hear of, though they did not stop the purchase.
 	Warnings []error
 

@@ -74,6 +74,7 @@ func Shown(v budget.View, approval budget.Approval) (request consent.Request, er
 	}
 	if q := request.Quote; q != nil {
 		request.Left = v.Headroom(request.Scope, budget.Run{}, q.Network.Test()).Left()
+		request.PaidBefore = request.PaidBefore || v.HasPaid(*q, budget.Filter{Since: approval.Created})
 		if !q.LockedUntil.IsZero() { // the lock starts with the payment, which is still to come
 			q.LockedUntil = q.LockedUntil.Add(v.Now().Sub(approval.Created).Truncate(time.Second))
 		}

@@ -148,6 +148,8 @@ type purchaseReply struct {
 	Last      *consent.Last      `json:"last,omitempty"`
 	Warnings  []string           `json:"warnings,omitempty"`
 	Error     *wireError         `json:"error,omitempty"`
+	// PaidBefore goes with Last.
+	PaidBefore bool `json:"paidBefore,omitempty"`
 	// BodyLost says why the long body of a saved response was not sent.
 	BodyLost string `json:"bodyLost,omitempty"`
 	// Open says that the purchase waits for methodAck or methodNack.
@@ -164,7 +166,7 @@ func newPurchaseReply(out pay.Outcome) purchaseReply {
 	reply := purchaseReply{
 		Result: out.Result, Payment: out.Payment, Signed: out.Signed, PaidFirst: out.PaidFirst, Replayed: out.Replayed,
 		SignedIn: out.SignedIn, Quote: out.Quote, Verdict: out.Verdict, Dropped: out.Dropped, Left: out.Left,
-		Limits: out.Limits, Last: out.Last,
+		Limits: out.Limits, Last: out.Last, PaidBefore: out.PaidBefore,
 	}
 	for _, warning := range out.Warnings {
 		reply.Warnings = append(reply.Warnings, warning.Error())
@@ -176,7 +178,7 @@ func (r purchaseReply) outcome() pay.Outcome {
 	out := pay.Outcome{
 		Result: r.Result, Payment: r.Payment, Signed: r.Signed, PaidFirst: r.PaidFirst, Replayed: r.Replayed,
 		SignedIn: r.SignedIn, Quote: r.Quote, Verdict: r.Verdict, Dropped: r.Dropped, Left: r.Left,
-		Limits: r.Limits, Last: r.Last,
+		Limits: r.Limits, Last: r.Last, PaidBefore: r.PaidBefore,
 	}
 	for _, warning := range r.Warnings {
 		out.Warnings = append(out.Warnings, errors.New(warning))

@@ -166,7 +166,9 @@ func payees(out pay.Outcome) string {
 }
 
 func (s *Streams) printQuote(out pay.Outcome) error {
-	request := consent.Request{Scope: out.Quote.Scope, Quote: out.Quote, Left: out.Left, Last: out.Last}
+	request := consent.Request{
+		Scope: out.Quote.Scope, Quote: out.Quote, Left: out.Left, Last: out.Last, PaidBefore: out.PaidBefore,
+	}
 	var rows [][]string
 	for _, line := range request.Lines() {
 		rows = append(rows, []string{line.Label, line.Value})
