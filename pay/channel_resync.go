@@ -66,9 +66,7 @@ func (c *checkout) readChannelReply(
 		said.Charged = scheme.ParseChannelReceipt(reply.Receipt, channel.Channel).Charged
 		return said, false
 	}
-	if gateway := throttle.RefusalIn(reply.Failure); gateway != nil {
-		said.MayBeRunning = !gateway.Busy()
-	}
+	said.MayBeRunning = gatewayGaveUp(reply)
 	backOff := busyDelay << c.channel.resyncs
 
 	switch refusal.Reason {
@@ -101,6 +99,12 @@ func (c *checkout) readChannelReply(
 	default:
 		return said, false
 	}
+}
+
+// gatewayGaveUp reports whether a reply is a gateway's, behind which the server may still be working on the request.
+func gatewayGaveUp(reply Reply) bool {
+	gateway := throttle.RefusalIn(reply.Failure)
+	return gateway != nil && !gateway.Busy()
 }
 
 // chargedWithoutRecord is the total of a server that names none: having lost its records, it starts from what it
@@ -236,14 +240,6 @@ func (c *checkout) explainResync(err, refusal error, refused budget.Payment) err
 	status := moneyStatus(fault.PaymentRejected, refused)
 	return fault.PaymentRejected.New("%s, but the request failed: %s, and then: %s", status, refusal, err).
 		WithDetails(fault.Of(err).Details)
-}
-
-// explainVoucherFailure is explainFailure for a voucher, which has no expiry to wait for.
-func explainVoucherFailure(code fault.Code, failure error, p budget.Payment) error {
-	details := fault.Details{
-		Reason: reason.VoucherHeld, Network: string(p.Network), Asset: p.Symbol, Address: string(p.Payer),
-	}
-	return code.New("%s, but the request failed: %w", moneyStatus(code, p), failure).WithDetails(details)
 }
 
 // isAboutChannel reports whether a server has refused a voucher for the state of its channel, and not of the wallet.

@@ -61,14 +61,21 @@ func refusalReason(reply Reply) string {
 }
 
 // explainFailure gives the error for a paid attempt that brought no good result.
-func explainFailure(code fault.Code, failure error, p budget.Payment, resent bool) *fault.Error {
-	details := fault.Details{
-		Reason: reason.Resendable, Network: string(p.Network), Asset: p.Symbol, Address: string(p.Payer), Until: p.Expires,
-	}
-	if code == fault.PaymentRejected && resent {
+func (c *checkout) explainFailure(code fault.Code, failure error, reply Reply) error {
+	p := *c.out.Payment
+	details := fault.Details{Network: string(p.Network), Asset: p.Symbol, Address: string(p.Payer), Until: p.Expires}
+	wanted := c.deniedValidity(reply, p)
+	switch {
+	case p.IsVoucher():
+		details.Reason = reason.VoucherHeld
+	case wanted > 0:
+		details.Reason, details.Period = reason.ShortLived, protocol.FormatDuration(wanted)
+	case code == fault.PaymentRejected && !c.out.Signed:
 		details.Reason = reason.ResendRejected
+	default:
+		details.Reason = reason.Resendable
 	}
-	if code == fault.PaymentUnfunded && p.State == budget.Held {
+	if code == fault.PaymentUnfunded && p.State == budget.Held && !p.Expires.IsZero() {
 		return code.New("Not enough %s. %s of your budget is reserved until %s for payment %s, which was refused: %w",
 			p.Symbol, p.Amount, p.Expires.Local().Format("15:04"), p.ID, failure).WithDetails(details)
 	}

@@ -10,8 +10,6 @@ import (
 	"x402.example/x402/budget"
 	"x402.example/x402/fault"
 	"x402.example/x402/internal/privilege"
-	"x402.example/x402/internal/reason"
-	"x402.example/x402/protocol"
 )
 
 // sendPayment sends a recorded payment, and records what came of it.
@@ -52,17 +50,11 @@ func (c *checkout) sendPayment(ctx context.Context, attempt Attempt) error {
 	if unsent && payment.State == budget.Released {
 		return err
 	}
-	if payment.IsVoucher() {
-		return explainVoucherFailure(code, failure, payment)
-	}
-	if code == fault.PaymentUnfunded || code == fault.PaymentRejected { // not every server says why
+	refused := code == fault.PaymentUnfunded || code == fault.PaymentRejected // not every server says why
+	if refused && !payment.IsVoucher() {
 		c.distrustBalance(ctx, payment)
 	}
-	explained := explainFailure(code, failure, payment, !c.out.Signed)
-	if wanted := c.deniedValidity(reply, payment); wanted > 0 {
-		explained.Details.Reason, explained.Details.Period = reason.ShortLived, protocol.FormatDuration(wanted)
-	}
-	return explained
+	return c.explainFailure(code, failure, reply)
 }
 
 // record stores how an attempt ended, and reports whether it could.
