@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"math/big"
 	"slices"
 	"time"
 
 	"x402.example/x402/budget"
 	"x402.example/x402/fault"
+	"x402.example/x402/internal/privilege"
 	"x402.example/x402/internal/reason"
 	"x402.example/x402/internal/text"
 	"x402.example/x402/internal/throttle"
@@ -25,6 +27,9 @@ const (
 	refundBlockWait = 30 * time.Second
 	refundPoll      = 250 * time.Millisecond
 )
+
+// errRefundUnanswered says that a request for a refund has left, and that the seller may be acting on it.
+var errRefundUnanswered = errors.New("the seller's answer was lost")
 
 // Refund asks a seller to keep what it has charged of a channel, and to return the rest.
 type Refund struct {
@@ -170,6 +175,9 @@ func (c *checkout) sendRefund(
 	}
 	reply, err := c.send(ctx, Attempt{Challenge: challenge, Payment: payment})
 	c.out.Result, c.out.Receipt = reply.Result, reply.Receipt
+	if errors.Is(err, fault.Unreachable) && !errors.Is(err, privilege.ErrNotSent) || gatewayGaveUp(reply) {
+		return reply, fault.Unreachable.New("%w (%s)", errRefundUnanswered, cmp.Or(err, reply.Failure))
+	}
 	return reply, err
 }
 
@@ -192,7 +200,7 @@ func refundRefusal(reply Reply) error {
 	return fault.BadReply.New("the seller refused: %s", text.Short(cmp.Or(why, "it gave no reason"), longest))
 }
 
-// confirmRefund lets the chain decide, whatever the server said. Only a server that agreed is given time.
+// confirmRefund lets the chain decide, whatever the server said. One that agreed, or may have, is given time.
 func (c *checkout) confirmRefund(ctx context.Context, refusal error) error {
 	deadline := time.Now().Add(min(refundBlockWait, cmp.Or(c.Timeout, refundBlockWait)))
 	for wait := refundPoll; ; wait = min(2*wait, 2*time.Second) {
@@ -200,10 +208,11 @@ func (c *checkout) confirmRefund(ctx context.Context, refusal error) error {
 		switch {
 		case err == nil && channel.Refundable().Sign() == 0:
 			return nil
-		case refusal != nil:
+		case refusal != nil && !errors.Is(refusal, errRefundUnanswered):
 			return refusal
 		case time.Now().After(deadline):
-			return cmp.Or[error](err, fault.BadReply.New("the seller agreed, but the chain does not show the whole refund"))
+			notShown := fault.BadReply.New("the seller agreed, but the chain does not show the whole refund")
+			return cmp.Or[error](refusal, err, notShown)
 		}
 		if err := throttle.Sleep(ctx, wait); err != nil {
 			return err

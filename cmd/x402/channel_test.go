@@ -30,7 +30,7 @@ type channelShop struct {
 
 	mu    sync.Mutex
 	books *paytest.ChannelServer
-	// habit is how it meets a refund: honest, refuse, pretend, overstate or mute.
+	// habit is how it meets a refund: honest, refuse, pretend, overstate, mute or late.
 	habit string
 	// last is the last voucher that it was sent, and highest is the highest.
 	last    paytest.Voucher
@@ -120,6 +120,7 @@ func (s *channelShop) callTool(_ context.Context, r mcp.CallToolRequest) (*mcp.C
 	return result, nil
 }
 
+// servePage hangs up if it has no receipt, or after "?hang-up". With "?gateway" it times out as a gateway instead.
 func (s *channelShop) servePage(w http.ResponseWriter, r *http.Request) {
 	payment, _ := protocol.DecodeBase64(r.Header.Get(protocol.HeaderPayment))
 	challenge, receipt := s.answer(payment, false)
@@ -127,6 +128,13 @@ func (s *channelShop) servePage(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set(protocol.HeaderChallenge, protocol.EncodeBase64(rawjson.Encode(challenge)))
 		w.WriteHeader(http.StatusPaymentRequired)
 		return
+	}
+	if receipt == nil && r.URL.Query().Has("gateway") {
+		w.WriteHeader(http.StatusGatewayTimeout)
+		return
+	}
+	if receipt == nil || r.URL.Query().Has("hang-up") {
+		panic(http.ErrAbortHandler)
 	}
 	w.Header().Set(protocol.HeaderReceipt, protocol.EncodeBase64(rawjson.Encode(receipt)))
 	fmt.Fprintln(w, "the page")
@@ -165,6 +173,14 @@ func (s *channelShop) refund(v paytest.Voucher) (*protocol.Challenge, *protocol.
 	case "overstate":
 		book.Charged += protocol.Dollar
 		why = paytest.WrongTotal
+	case "late":
+		time.AfterFunc(time.Second, func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.books.Refund(v)
+			s.chain.Pass(30 * time.Second)
+		})
+		return nil, nil
 	case "pretend":
 		book.Balance = book.Charged
 		return nil, book.Receipt(v, 0, "0x01")

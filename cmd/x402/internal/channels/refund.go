@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"net/http"
 	"slices"
 	"time"
@@ -19,8 +20,10 @@ import (
 	"x402.example/x402/cmd/x402/internal/ui/hint"
 	"x402.example/x402/fault"
 	"x402.example/x402/httpcall"
+	"x402.example/x402/internal/reason"
 	"x402.example/x402/mcpcall"
 	"x402.example/x402/pay"
+	"x402.example/x402/protocol"
 )
 
 // httpMethods are what the ledger has in place of a tool, for a plain HTTP request.
@@ -56,6 +59,10 @@ func (c Closer) Refund(ctx context.Context, channels []spending.Channel, seller 
 func explainRefund(channel spending.Channel, err error) error {
 	failure := hint.Explain(err)
 	explained := failure.Code.New("channel %s was not refunded: %s", channel.ShortID(), failure.Message)
+	explained.RetryAt = failure.RetryAt
+	if failure.Details.Reason == reason.ChannelBusy {
+		return explained.WithHint("Run the same command again when that call is over.")
+	}
 	if failure.Code.Exit() == fault.ExitLocal || failure.Code == fault.Chain || failure.Code == fault.Unauthorized {
 		return explained.WithHint("%s", failure.Hint)
 	}
@@ -129,7 +136,7 @@ func (c Closer) requestByHTTP(
 // find prefers a saved server at the channel's endpoint, which has its headers, login and variables.
 func (s Seller) find(channel spending.Channel) (config.Server, error) {
 	c := s.Connector.Config
-	reference := cmp.Or(s.Server, c.Names()[channel.Server], string(channel.Server))
+	reference := cmp.Or(s.Server, s.savedName(channel.Server), string(channel.Server))
 	server, err := c.Server(reference)
 	if err != nil || server.Name != "" {
 		return server, err
@@ -139,4 +146,16 @@ func (s Seller) find(channel spending.Channel) (config.Server, error) {
 		return server, err
 	}
 	return servers.ForURL(c, target)
+}
+
+// savedName gives a name that points at an endpoint, or nothing. Of several, it prefers one that is logged in.
+func (s Seller) savedName(endpoint protocol.Endpoint) string {
+	c := s.Connector.Config
+	for _, name := range slices.Sorted(maps.Keys(c.Servers)) {
+		entry := servers.NewEntry(s.Connector.Home, c, name)
+		if entry.Login && c.Endpoints()[name] == endpoint {
+			return name
+		}
+	}
+	return c.Names()[endpoint]
 }
