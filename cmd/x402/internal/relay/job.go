@@ -34,6 +34,8 @@ type job struct {
 	questions    chan *question
 	// paid is set once the handler has sent a payment, or taken one.
 	paid atomic.Bool
+	// hasSent is set once the handler has had progress or a question for the client.
+	hasSent atomic.Bool
 	// slot is the last that the job took to read a large reply, if it did.
 	slot atomic.Pointer[replySlot]
 	// replyWritten has room for one value: whether the job's reply reached the client.
@@ -42,6 +44,7 @@ type job struct {
 	// The fields after done are the handler's until it is closed.
 	done         chan struct{}
 	result       json.RawMessage
+	stored       *storedResult // in place of result
 	err          error
 	toolsChanged bool
 	onReply      func(written bool)
@@ -93,6 +96,7 @@ func (r *Relay) runHandler(ctx context.Context, j *job, call *Call) {
 	defer close(j.done)
 	defer r.recoverPanic(j)
 	j.result, j.err = r.config.Handle(ctx, call)
+	r.storeResult(j)
 }
 
 // recoverPanic keeps one request's panic from ending the others, whose payments may be under way.
@@ -172,6 +176,7 @@ func (c *Call) askOrDecline(ctx context.Context, params json.RawMessage) (json.R
 }
 
 func (j *job) queueProgress(p mcpcall.Progress) {
+	j.hasSent.Store(true)
 	size := int64(len(p.Message))
 	fits := j.progressRoom.take(size)
 	if !fits {
@@ -217,9 +222,12 @@ func (r *Relay) awaitJob(ctx context.Context, req *request, j *job) (json.RawMes
 			if j.toolsChanged && req.initialized && !req.stateless {
 				req.send(jsonrpc.Notification(string(mcp.MethodNotificationToolsListChanged), nil))
 			}
+			result, err := r.takeResult(ctx, j)
+			if err != nil {
+				j.cancel() // its result has not reached the client
+				return nil, err
+			}
 			req.finishedJob = j
-			result := j.result
-			j.result = nil // the job lasts until its reply has been read
 			return result, j.err
 		}
 	}

@@ -85,6 +85,8 @@ func (j *job) ask(ctx context.Context, params json.RawMessage) (json.RawMessage,
 	}
 	q := &question{id: questionPrefix + rand.Text(), params: params, job: j, answer: make(chan json.RawMessage, 1)}
 	q.key = cmp.Or(mcpcall.QuestionKey(ctx), q.id)
+	j.hasSent.Store(true)
+	j.releaseSlot() // what was read before the question must not hold up others while the client thinks
 	select {
 	case j.questions <- q:
 	case <-ctx.Done():
