@@ -75,10 +75,24 @@ type session struct {
 	// notifying is nil unless the handshake's last notification was left on its way. It is closed when that has arrived.
 	notifying chan struct{}
 	listener  listener
+	// shared is used only with Server.Shared, over streamable HTTP.
+	shared wire.SharedCalls
 }
 
 // usable is false for a nil session.
 func (s *session) usable() bool { return s != nil && (s.stream == nil || !s.stream.Ended()) }
+
+// needsReplacing reports whether a shared server's questions can be passed on again only in a new session,
+// and one can be begun now. It is false for a nil session.
+func (s *session) needsReplacing() bool {
+	switch {
+	case s == nil:
+		return false
+	case s.stream != nil:
+		return s.stream.NeedsRestart()
+	}
+	return s.shared.NeedsNewSession()
+}
 
 // close does nothing to a nil session.
 func (s *session) close() {
@@ -88,7 +102,7 @@ func (s *session) close() {
 }
 
 func (c *Conn) wireSession(s *session) wire.Session {
-	target := wire.Session{Stream: s.stream, Version: s.Version, ID: s.id}
+	target := wire.Session{Stream: s.stream, Version: s.Version, ID: s.id, Shared: &s.shared}
 	if s.stream == nil {
 		target.URL = s.url(c.server.URL)
 	}
@@ -97,6 +111,9 @@ func (c *Conn) wireSession(s *session) wire.Session {
 
 // currentSession opens a session if there is none. Callers that overlap share one handshake.
 func (c *Conn) currentSession(ctx context.Context) (*session, error) {
+	if s := c.session.Load(); s.needsReplacing() {
+		c.dropSession(s)
+	}
 	if s := c.session.Load(); s.usable() {
 		return s, nil
 	}

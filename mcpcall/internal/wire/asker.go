@@ -1,10 +1,13 @@
 package wire
 
 import (
+	"context"
 	"encoding/json"
 	"strings"
 	"sync/atomic"
+	"time"
 
+	"github.com/mark3labs/mcp-go/client/transport"
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"x402.example/x402/internal/rawjson"
@@ -13,14 +16,21 @@ import (
 // askedQuestion is a question that a server has put on a call's account.
 type askedQuestion struct {
 	// id is that of the server's request.
-	id string
+	id    string
+	asked time.Time
+	// fail ends the wait for its answer.
+	fail context.CancelFunc
 	// ended is set when it is answered, or the server gives up on it.
 	ended atomic.Bool
 }
 
-// asker gives the call that a new question belongs to, or nil. Nothing in the question says, so where it
-// could be of several it is put to nobody rather than to the wrong person. A list asks nothing, and nor does
-// a call that waits for an answer, so a caller who gives none does not keep the others from being asked.
+// ask puts a question to the call that it seems to belong to.
+func (e *exchanges) ask(question transport.JSONRPCRequest) (json.RawMessage, error) {
+	return elicit(e.asker(), question)
+}
+
+// asker gives the call that a new question seems to belong to, or nil if several run. A list asks nothing, and a
+// call that waits for an answer is taken not to. That guess is only for one person's calls: see SharedCalls.
 func (e *exchanges) asker() *exchange {
 	var waiting, running []*exchange
 	for _, value := range e.Range {

@@ -1,95 +1,109 @@
 package wire
 
 import (
-	"crypto/sha256"
-	"maps"
-	"slices"
+	"encoding/json"
+	"errors"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/mark3labs/mcp-go/client/transport"
+	"github.com/mark3labs/mcp-go/mcp"
 
 	"x402.example/x402/internal/rawjson"
 )
 
-const (
-	// abandonedFor is how long a server is thought to go on with a call that was given up after it had asked.
-	abandonedFor = time.Minute
-	// maxHabits bounds each set that a questionHabits keeps.
-	maxHabits = 10_000
-)
+// contestedAfter is how long an open question may cause others to be refused.
+const contestedAfter = time.Minute
 
-// questionHabits is what a server's tools have been seen to do. It tells the first question of a call
-// from the second of another, which a tool may ask without waiting for an answer, or after its caller has gone.
-type questionHabits struct {
+// errAskerUnknown is no decline: after one of those a tool may end well, and its caller be charged.
+var errAskerUnknown = errors.New("the question could not be asked, as it may belong to another call: try again")
+
+// SharedCalls follows what a server is working on in a session that strangers share, so that a question
+// goes to a call only if no other could have asked it. A call counts until the server has replied to it,
+// whether it waits for an answer or its caller has gone. The zero value is ready to use.
+type SharedCalls struct {
 	mu sync.Mutex
-	// openings are the forms with which tools have begun.
-	openings map[formKey]bool
-	// impatient are the tools that have had two questions open at once.
-	impatient map[string]bool
-	// abandonedUntil is when no call that was given up is thought to run any more.
-	abandonedUntil time.Time
+	// running has the ids of the requests that have had no reply.
+	running map[int64]struct{}
+	// lostTrack is set once we cannot learn when some request ends, and hasAsked by the first question.
+	lostTrack, hasAsked bool
 }
 
-// formKey stands for a tool, with the names of the fields that a question has.
-type formKey [sha256.Size]byte
-
-func newFormKey(tool string, question transport.JSONRPCRequest) formKey {
-	params := rawjson.Members(rawjson.Encode(question.Params))
-	fields := rawjson.Members(rawjson.Members(params["requestedSchema"])["properties"])
-	names := append([]string{tool, params.Text("mode")}, slices.Sorted(maps.Keys(fields))...)
-	return sha256.Sum256([]byte(strings.Join(names, "\x00")))
+// mayAsk reports whether a server may ask a question on account of a request with this method.
+func mayAsk(method string) bool {
+	return method != "" && method != string(mcp.MethodInitialize) && !strings.HasSuffix(method, "/list")
 }
 
-// askerOf is asker, but among strangers it gives nil for a question that might be the second of another call.
-func (e *exchanges) askerOf(question transport.JSONRPCRequest) *exchange {
-	x, h := e.asker(), e.habits
-	if x == nil || h == nil {
-		return x
+func (s *SharedCalls) begin(id int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.running == nil {
+		s.running = map[int64]struct{}{}
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	othersMayAsk := time.Now().Before(h.abandonedUntil)
-	for _, value := range e.Range {
-		other := value.(*exchange)
-		if other == x || other.lastQuestion.Load() == nil {
-			continue
+	s.running[id] = struct{}{}
+}
+
+// end stops following a request. Without a reply, the server may still be working on it.
+func (s *SharedCalls) end(id int64, replied bool) (wasRunning bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, wasRunning = s.running[id]
+	delete(s.running, id)
+	if wasRunning && !replied {
+		s.lostTrack = true
+	}
+	return wasRunning
+}
+
+// NeedsNewSession reports whether the server asks questions, which can no longer be passed on in this session.
+func (s *SharedCalls) NeedsNewSession() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.lostTrack && s.hasAsked
+}
+
+// asker gives the call that a question with these params must belong to, or nil.
+func (s *SharedCalls) asker(params json.RawMessage, inFlight *exchanges) *exchange {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.hasAsked = true
+	var awaited []*exchange
+	for id := range s.running {
+		if x := inFlight.get(id); x != nil {
+			awaited = append(awaited, x)
 		}
-		if h.impatient[other.tool] {
-			return nil
+	}
+	if task := relatedTask(params); task != "" {
+		return askerForTask(task, awaited)
+	}
+	if !s.lostTrack && len(s.running) == 1 && len(awaited) == 1 {
+		return awaited[0]
+	}
+	for _, x := range awaited {
+		x.failContestedQuestion()
+	}
+	return nil
+}
+
+// relatedTask gives the task that a question names, or "". A task runs on between the requests about it.
+func relatedTask(params json.RawMessage) string {
+	meta := rawjson.Members(rawjson.Members(params)["_meta"])
+	return rawjson.Members(meta[mcp.RelatedTaskMetaKey]).Text("taskId")
+}
+
+func askerForTask(task string, awaited []*exchange) *exchange {
+	for _, x := range awaited {
+		if x.task == task {
+			return x
 		}
-		othersMayAsk = true
 	}
-	form, last := newFormKey(x.tool, question), x.lastQuestion.Load()
-	switch {
-	case last != nil && !last.ended.Load():
-		remember(&h.impatient, x.tool)
-	case last != nil: // it has had its answer, and asks on
-	case !othersMayAsk:
-		remember(&h.openings, form)
-	case !h.openings[form]:
-		return nil
-	}
-	return x
+	return nil
 }
 
-func remember[K comparable](set *map[K]bool, key K) {
-	if *set == nil {
-		*set = map[K]bool{}
+// failContestedQuestion keeps a caller who has walked away from standing in the way of the others' next tries.
+func (x *exchange) failContestedQuestion() {
+	q := x.lastQuestion.Load()
+	if q != nil && time.Since(q.asked) >= contestedAfter {
+		q.fail()
 	}
-	if len(*set) < maxHabits {
-		(*set)[key] = true
-	}
-}
-
-// remove takes out a request for whose reply nobody waits any more.
-func (e *exchanges) remove(x *exchange) {
-	abandoned := x.lastQuestion.Load() != nil && !x.hasReply()
-	if abandoned && e.habits != nil {
-		e.habits.mu.Lock()
-		e.habits.abandonedUntil = time.Now().Add(abandonedFor)
-		e.habits.mu.Unlock()
-	}
-	e.Delete(x.id)
 }

@@ -3,78 +3,145 @@ package wire
 import (
 	"context"
 	"encoding/json"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/mark3labs/mcp-go/client/transport"
+	"github.com/mark3labs/mcp-go/mcp"
 
-	"x402.example/x402/internal/rawjson"
+	"x402.example/x402/internal/jsonrpc"
 )
 
-// strangers are the calls to a shared server. None of them answers a question.
-type strangers struct {
+// sharedChild is a stream whose calls are of strangers. None of them answers a question.
+type sharedChild struct {
 	*testing.T
+	*Stream
 	client *Client
+	child  *notifiedChild
 }
 
-func (s strangers) call(tool string) *exchange {
+type notifiedChild struct {
+	transport.Interface
+	cancellations atomic.Int32
+}
+
+func (c *notifiedChild) SendNotification(context.Context, mcp.JSONRPCNotification) error {
+	c.cancellations.Add(1)
+	return nil
+}
+
+func newSharedChild(t *testing.T) sharedChild {
+	child := &notifiedChild{}
+	stream := &Stream{transport: child, ctx: t.Context(), shared: &SharedCalls{}}
+	return sharedChild{t, stream, NewClient(Config{Shared: true}), child}
+}
+
+func (s sharedChild) call(version string) *exchange {
 	neverAnswer := func(ctx context.Context, _ json.RawMessage) (json.RawMessage, error) {
 		<-ctx.Done()
 		return nil, ctx.Err()
 	}
-	request := Request{Method: "tools/call", Params: rawjson.Object{"name": rawjson.Encode(tool)}, Elicit: neverAnswer}
-	x := s.client.newExchange(s.Context(), Session{}, request)
-	s.client.calls.Store(x.id, x)
+	request := Request{Method: "tools/call", Elicit: neverAnswer}
+	x := s.client.newExchange(s.Context(), Session{Stream: s.Stream, Version: version}, request)
+	s.inFlight.Store(x.id, x)
+	s.shared.begin(x.id)
 	return x
 }
 
-// ask has the server ask for a field, and checks who is asked.
-func (s strangers) ask(field string, want *exchange) {
-	s.Helper()
-	params := json.RawMessage(`{"requestedSchema":{"properties":{"` + field + `":{}}}}`)
-	question := transport.JSONRPCRequest{Params: params}
-	got := s.client.calls.askerOf(question)
-	if got != want {
-		s.Fatalf("the question for %s went to the wrong call", field)
-	}
-	go func() { _, _ = elicit(got, question) }()
-	synctest.Wait()
+func (s sharedChild) reply(x *exchange) {
+	s.observeShared(jsonrpc.Parse(emptyReply("", x.id)))
+	s.inFlight.Delete(x.id)
 }
 
-func TestASecondQuestionReachesNoStranger(t *testing.T) {
-	for name, test := range map[string]func(s strangers, first *exchange){
-		"who calls a tool that has never asked": func(s strangers, _ *exchange) {
-			s.call("search")
-			s.ask("name", nil)
-		},
-		"who calls the same tool, and is still asked its first": func(s strangers, _ *exchange) {
-			second := s.call("book")
-			s.ask("card", nil)
-			s.ask("name", second)
-		},
-		"after its own caller has gone": func(s strangers, first *exchange) {
-			s.client.calls.remove(first)
-			second := s.call("search")
-			s.ask("card", nil)
-			time.Sleep(abandonedFor)
-			s.ask("query", second)
-		},
-		"once the tool is known not to wait": func(s strangers, first *exchange) {
-			s.ask("name", first)
-			s.client.calls.Delete(first.id)
-			s.ask("name", s.call("book"))
-			s.call("book")
-			s.ask("name", nil)
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				s := strangers{t, NewClient(Config{Shared: true})}
-				first := s.call("book")
-				s.ask("name", first)
-				test(s, first)
-			})
-		})
+func (s sharedChild) hangUp(x *exchange) {
+	s.inFlight.Delete(x.id)
+	s.client.sendCancellation(x)
+}
+
+func (s sharedChild) wantCancellations(want int32) {
+	s.Helper()
+	if got := s.child.cancellations.Load(); got != want {
+		s.Fatalf("%d calls were cancelled, want %d", got, want)
 	}
+}
+
+func (s sharedChild) wantAsker(want *exchange) {
+	s.Helper()
+	if got := s.shared.asker(nil, &s.inFlight); got != want {
+		s.Fatal("the question went to the wrong call")
+	}
+}
+
+const legacyVersion = "2025-11-25"
+
+func TestAnOpenQuestionGivesWayAfterAMinute(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSharedChild(t)
+		first := s.call(legacyVersion)
+		failed := make(chan error, 1)
+		go func() {
+			_, err := elicit(first, transport.JSONRPCRequest{})
+			failed <- err
+		}()
+		second := s.call(legacyVersion)
+		time.Sleep(contestedAfter - time.Second)
+		s.wantAsker(nil)
+		time.Sleep(time.Hour)
+		if len(failed) > 0 {
+			t.Fatal("the question failed while it was new, or in nobody's way")
+		}
+		s.wantAsker(nil)
+		if err := <-failed; err == nil {
+			t.Fatal("the question was answered")
+		}
+		s.wantAsker(nil) // its call may yet ask again
+		s.reply(first)
+		s.wantAsker(second)
+	})
+}
+
+func TestACallWhoseCallerHasGoneCountsUntilItsReply(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSharedChild(t)
+		first := s.call(legacyVersion)
+		s.hangUp(first)
+		second := s.call(legacyVersion)
+		time.Sleep(timeToFinish - time.Second)
+		s.wantAsker(nil)
+		s.reply(first)
+		time.Sleep(time.Hour)
+		s.wantCancellations(0)
+		s.wantAsker(second)
+	})
+}
+
+func TestAChildThatNeverRepliesIsRestartedOnlyIfItAsksAndIsIdle(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSharedChild(t)
+		s.hangUp(s.call(legacyVersion))
+		time.Sleep(timeToFinish + time.Second)
+		s.wantCancellations(1)
+		if s.NeedsRestart() {
+			t.Error("a child that has never asked is to be restarted")
+		}
+		second := s.call(legacyVersion)
+		s.wantAsker(nil)
+		if s.NeedsRestart() {
+			t.Error("a child is to be restarted during a call")
+		}
+		s.reply(second)
+		if !s.NeedsRestart() {
+			t.Error("its questions are refused for good")
+		}
+	})
+}
+
+func TestAStatelessChildIsToldOfACancellationAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSharedChild(t)
+		s.hangUp(s.call("2026-07-28"))
+		s.wantCancellations(1)
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -28,8 +29,8 @@ type exchange struct {
 	ctx     context.Context
 	id      int64
 	session Session
-	// tool is the name in its params, if they have one.
-	tool string
+	// task is the one that the request is about, if any.
+	task string
 	// started is set by the first HTTP request. Later ones answer the server, or resume its stream.
 	started atomic.Bool
 
@@ -40,6 +41,8 @@ type exchange struct {
 	lastQuestion atomic.Pointer[askedQuestion]
 	// asksAtOnce is set once two of its questions have been open together.
 	asksAtOnce atomic.Bool
+	// assignedQuestions has the ids of a shared child's questions that mcp-go has yet to hand over.
+	assignedQuestions sync.Map
 
 	mu       sync.Mutex
 	response *Response
@@ -51,7 +54,10 @@ type exchange struct {
 type exchangeKey struct{}
 
 func (c *Client) newExchange(ctx context.Context, session Session, req Request) *exchange {
-	x := &exchange{Request: req, session: session, id: c.lastID.Add(1), tool: req.Params.Text("name")}
+	x := &exchange{Request: req, session: session, id: c.lastID.Add(1)}
+	if strings.HasPrefix(req.Method, "tasks/") { // the params of other methods are a caller's to choose
+		x.task = req.Params.Text("taskId")
+	}
 	x.ctx = context.WithValue(ctx, exchangeKey{}, x)
 	return x
 }
@@ -84,14 +90,12 @@ func (x *exchange) match(id json.RawMessage) *exchange {
 func parseID(id json.RawMessage) int64 { return gjson.ParseBytes(id).Int() }
 
 // exchanges are requests in flight, by id.
-type exchanges struct {
-	sync.Map
-	// habits is nil unless the calls are of different people.
-	habits *questionHabits
-}
+type exchanges struct{ sync.Map }
 
-func (e *exchanges) find(id json.RawMessage) *exchange {
-	found, _ := e.Load(parseID(id))
+func (e *exchanges) find(id json.RawMessage) *exchange { return e.get(parseID(id)) }
+
+func (e *exchanges) get(id int64) *exchange {
+	found, _ := e.Load(id)
 	x, _ := found.(*exchange)
 	return x
 }

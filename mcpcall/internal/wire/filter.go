@@ -33,6 +33,8 @@ type replyFilter struct {
 	prefix string
 	find   finder
 	onEnd  func(cause error)
+	// observe, if not nil, is given each message before anything else is done with it.
+	observe func(jsonrpc.Message)
 
 	// unread is the rest of the current line, and err what Read gives after it.
 	unread []byte
@@ -89,6 +91,9 @@ func (f *replyFilter) filter(line []byte) []byte {
 		return line
 	}
 	message := jsonrpc.Parse(data)
+	if f.observe != nil {
+		f.observe(message)
+	}
 	x := f.find(message.ID)
 	if x == nil || message.Method != "" {
 		return line

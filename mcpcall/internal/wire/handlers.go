@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"time"
 
 	"github.com/mark3labs/mcp-go/client/transport"
 	"github.com/mark3labs/mcp-go/mcp"
@@ -39,9 +40,11 @@ func notificationHandler(find finder) func(mcp.JSONRPCNotification) {
 	}
 }
 
+// askFunc gives the answer to a server's question.
+type askFunc func(question transport.JSONRPCRequest) (json.RawMessage, error)
+
 // requestHandler answers as many of a server's own requests as the limit allows.
-// owner gives the exchange that a question belongs to, or nil.
-func requestHandler(limit *rateLimiter, owner func(transport.JSONRPCRequest) *exchange) transport.RequestHandler {
+func requestHandler(limit *rateLimiter, ask askFunc) transport.RequestHandler {
 	// The context that mcp-go passes ends after 30 s, which is short for a person.
 	return func(_ context.Context, req transport.JSONRPCRequest) (*transport.JSONRPCResponse, error) {
 		allowed := limit.take()
@@ -52,7 +55,10 @@ func requestHandler(limit *rateLimiter, owner func(transport.JSONRPCRequest) *ex
 		case mcp.MethodPing:
 			return transport.NewJSONRPCResultResponse(req.ID, json.RawMessage(`{}`)), nil
 		case mcp.MethodElicitationCreate:
-			answer, err := elicit(owner(req), req)
+			answer, err := ask(req)
+			if errors.Is(err, errAskerUnknown) {
+				return nil, err
+			}
 			if err != nil {
 				return nil, errors.New("the question could not be asked")
 			}
@@ -75,10 +81,12 @@ func elicit(x *exchange, req transport.JSONRPCRequest) (json.RawMessage, error) 
 	if open > maxOpenQuestions {
 		return json.RawMessage(Declined), nil
 	}
-	q := &askedQuestion{id: string(rawjson.Encode(req.ID))}
+	ctx, cancel := context.WithCancel(x.ctx)
+	defer cancel()
+	q := &askedQuestion{id: string(rawjson.Encode(req.ID)), asked: time.Now(), fail: cancel}
 	x.lastQuestion.Store(q)
 	defer q.ended.Store(true)
-	return x.Elicit(x.ctx, x.mask(rawjson.Encode(req.Params)))
+	return x.Elicit(ctx, x.mask(rawjson.Encode(req.Params)))
 }
 
 // discardLogger keeps mcp-go from logging what our errors already say.

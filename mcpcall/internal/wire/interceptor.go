@@ -2,6 +2,7 @@ package wire
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"maps"
 	"net/http"
@@ -25,7 +26,8 @@ func (c *Client) streamableTransport(x *exchange) *transport.StreamableHTTP {
 		transport.WithHTTPMaxMessageBytes(protocol.MaxMessageBytes),
 		transport.WithHTTPLogger(discardLogger()))
 	t.SetNotificationHandler(notificationHandler(x.match))
-	t.SetRequestHandler(requestHandler(&x.requestLimit, func(transport.JSONRPCRequest) *exchange { return x }))
+	ask := func(question transport.JSONRPCRequest) (json.RawMessage, error) { return elicit(x, question) }
+	t.SetRequestHandler(requestHandler(&x.requestLimit, ask))
 	t.SetProtocolVersion(x.session.Version)
 	return t
 }

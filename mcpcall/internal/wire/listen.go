@@ -88,14 +88,30 @@ func (c *Client) dispatch(x *exchange, data []byte, events ListenEvents) {
 	if message.Method == "" {
 		return
 	}
+	var ask askFunc
 	if message.Method == string(mcp.MethodElicitationCreate) {
 		events.Question()
+		ask = c.chooseAsker(x.session, message.Params)
 	}
-	go c.answer(x, message)
+	go c.answer(x, message, ask)
 }
 
-func (c *Client) answer(x *exchange, request jsonrpc.Message) {
-	handle := requestHandler(&x.requestLimit, c.calls.askerOf)
+// chooseAsker gives the way to ask a question that has just come on the standalone stream.
+func (c *Client) chooseAsker(session Session, params json.RawMessage) askFunc {
+	if !c.config.Shared {
+		return c.calls.ask
+	}
+	x := session.Shared.asker(params, &c.calls)
+	return func(question transport.JSONRPCRequest) (json.RawMessage, error) {
+		if x == nil {
+			return nil, errAskerUnknown
+		}
+		return elicit(x, question)
+	}
+}
+
+func (c *Client) answer(x *exchange, request jsonrpc.Message, ask askFunc) {
+	handle := requestHandler(&x.requestLimit, ask)
 	decoded := transport.JSONRPCRequest{Method: request.Method, Params: request.Params}
 	_ = json.Unmarshal(request.ID, &decoded.ID) // it serves only to match a cancellation
 	resp, err := handle(x.ctx, decoded)

@@ -27,6 +27,8 @@ type Stream struct {
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
 	inFlight exchanges
+	// shared is nil unless the transport is stdio, and the calls are of strangers.
+	shared *SharedCalls
 	// requestLimit is for the server's own requests, which name no call of ours.
 	requestLimit rateLimiter
 }
@@ -60,7 +62,12 @@ func (c *Client) OpenStdio(ctx context.Context, config child.Config) (*Stream, e
 		return nil, err
 	}
 	s := newStream()
-	stdio := transport.NewIO(newReplyFilter(process, "", s.inFlight.find, s.onEnd), process.Stdin(), nil)
+	input, output := process.Stdin(), newReplyFilter(process, "", s.inFlight.find, s.onEnd)
+	if c.config.Shared {
+		s.shared = &SharedCalls{}
+		input, output.observe = sharedInput{input, s.shared}, s.observeShared
+	}
+	stdio := transport.NewIO(output, input, nil)
 	transport.WithCommandLogger(discardLogger())(stdio)
 	s.transport, s.process = stdio, process
 	s, _, err = c.startStream(ctx, s)
@@ -77,10 +84,13 @@ func (c *Client) OpenTransport(ctx context.Context, own transport.Interface) (*S
 
 // startStream starts a stream that outlives ctx, which bounds only its opening.
 func (c *Client) startStream(ctx context.Context, s *Stream) (*Stream, *Response, error) {
-	s.inFlight.habits = c.calls.habits
+	ask := s.inFlight.ask
+	if c.config.Shared {
+		ask = s.askAssigned
+	}
 	s.transport.SetNotificationHandler(s.inFlight.handleNotification)
 	if t, ok := s.transport.(transport.BidirectionalInterface); ok {
-		t.SetRequestHandler(requestHandler(&s.requestLimit, s.inFlight.askerOf))
+		t.SetRequestHandler(requestHandler(&s.requestLimit, ask))
 	}
 	stopWatching := context.AfterFunc(ctx, func() { s.cancel(ContextError(ctx)) })
 	defer stopWatching()
@@ -124,7 +134,7 @@ func (s *Stream) send(x *exchange) (*transport.JSONRPCResponse, error) {
 	message := x.message()
 	s.requestLimit.refill()
 	s.inFlight.Store(x.id, x)
-	defer s.inFlight.remove(x)
+	defer s.inFlight.Delete(x.id)
 
 	var resp *transport.JSONRPCResponse
 	var sendErr error

@@ -49,9 +49,6 @@ type Client struct {
 // NewClient does no I/O.
 func NewClient(config Config) *Client {
 	c := &Client{config: config, answerSlots: make(chan struct{}, maxAnswerConnections)}
-	if config.Shared {
-		c.calls.habits = &questionHabits{}
-	}
 	c.lastID.Store(rand.Int64N(1 << 30))
 	return c
 }
@@ -63,6 +60,8 @@ type Session struct {
 	URL    string
 	// Version is the protocol's, and ID the server's name for the session. Both are empty until a handshake gives them.
 	Version, ID string
+	// Shared belongs to this session alone. A client with Config.Shared needs it for streamable HTTP.
+	Shared *SharedCalls
 }
 
 // Request is a JSON-RPC request, without its id.
@@ -113,7 +112,11 @@ func (c *Client) Send(ctx context.Context, session Session, req Request) (*Respo
 	} else {
 		if req.Elicit != nil {
 			c.calls.Store(x.id, x)
-			defer c.calls.remove(x)
+			defer c.calls.Delete(x.id)
+		}
+		if c.config.Shared && session.ID != "" && mayAsk(req.Method) { // only a session has a standalone stream
+			session.Shared.begin(x.id)
+			defer func() { session.Shared.end(x.id, x.hasReply()) }()
 		}
 		decoded, err = c.streamableTransport(x).SendRequest(x.ctx, x.message())
 	}
@@ -151,8 +154,15 @@ func (c *Client) sendCancellation(x *exchange) {
 		return // a stateless HTTP server learns it from the closed response
 	case session.Stream != nil && session.Stream.Ended():
 		return
+	case session.Stream != nil && session.Stream.shared != nil && mayAsk(x.Method):
+		c.cancelShared(session, x.id)
+		return
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(x.ctx), CancelTimeout)
+	c.notifyCancelled(x.ctx, session, x.id)
+}
+
+func (c *Client) notifyCancelled(ctx context.Context, session Session, id int64) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), CancelTimeout)
 	defer cancel()
-	c.Notify(ctx, session, "notifications/cancelled", map[string]any{"requestId": x.id})
+	c.Notify(ctx, session, "notifications/cancelled", map[string]any{"requestId": id})
 }
