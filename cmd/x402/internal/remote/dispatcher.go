@@ -36,6 +36,7 @@ type Agent struct {
 type Dispatcher struct {
 	mu        sync.Mutex
 	purchases map[purchaseKey]*purchase
+	endings   endings
 	// open counts each agent's purchases that wait for an acknowledgement.
 	open map[string]int
 

@@ -20,8 +20,6 @@ const (
 	// closeGrace is how long it has once its connection has closed, as a reverse proxy's may after each request.
 	// The same request waits for that long, and pays nothing.
 	closeGrace = time.Second
-	// endingMemory is how long a client can still ask what became of a purchase.
-	endingMemory = 30 * time.Second
 	// maxOpen is how many purchases of one agent may wait for an acknowledgement. The widest batch needs about half.
 	maxOpen = 4096
 	// maxKeyBytes bounds the key of a purchase.
@@ -66,7 +64,8 @@ type openPurchase struct {
 func (d *Dispatcher) begin(ctx context.Context, key purchaseKey, client string) (*purchase, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if key.key == "" || len(key.key) > maxKeyBytes || d.purchases[key] != nil {
+	isTaken := d.purchases[key] != nil || d.endings.find(d, key) != nil
+	if key.key == "" || len(key.key) > maxKeyBytes || isTaken {
 		return nil, fault.Usage.New("a purchase needs a key of its own, of at most %d bytes", maxKeyBytes)
 	}
 	p := &purchase{dispatcher: d, key: key, client: client, arrived: time.Now(), finished: make(chan struct{})}
@@ -83,7 +82,10 @@ func (d *Dispatcher) begin(ctx context.Context, key purchaseKey, client string) 
 func (d *Dispatcher) find(key purchaseKey) *purchase {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.purchases[key]
+	if p := d.purchases[key]; p != nil {
+		return p
+	}
+	return d.endings.find(d, key)
 }
 
 func (d *Dispatcher) forget(key purchaseKey) {
@@ -92,15 +94,12 @@ func (d *Dispatcher) forget(key purchaseKey) {
 	delete(d.purchases, key)
 }
 
-// forgetLater keeps only the ending of a purchase, for a client that has lost its reply.
-func (d *Dispatcher) forgetLater(p *purchase) {
-	key := p.key
-	ended := &purchase{dispatcher: d, key: key, finished: p.finished, ending: p.ending}
-	ended.stopWaiting, ended.interrupt, ended.stopPaying = func() {}, func() {}, func() {}
+// keepOnlyEnding forgets the rest of a purchase.
+func (d *Dispatcher) keepOnlyEnding(p *purchase) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.purchases[key] = ended
-	time.AfterFunc(endingMemory, func() { d.forget(key) })
+	delete(d.purchases, p.key)
+	d.endings.add(p.key, p.ending)
 }
 
 // countOpen changes an agent's count of open purchases, and gives the new one.
@@ -118,7 +117,7 @@ func (d *Dispatcher) finish(ctx context.Context, p *purchase, out pay.Outcome, e
 	if !staysOpen {
 		out.Nack() // the same request is given its result, if it has one
 		p.leave()
-		d.forgetLater(p)
+		d.keepOnlyEnding(p)
 		return
 	}
 
@@ -170,7 +169,7 @@ func (p *purchase) settle(delivered bool) error {
 	}
 	open.outcome.Nack()
 	p.leave()
-	p.dispatcher.forgetLater(p)
+	p.dispatcher.keepOnlyEnding(p)
 	return nil
 }
 
