@@ -26,6 +26,9 @@ const (
 	// maxDraftAge is how long a draft may go unwritten before it is taken for the remains of a crash.
 	maxDraftAge = 24 * time.Hour
 
+	// pruneInterval is how often a process that keeps running looks for old files.
+	pruneInterval = time.Hour
+
 	draftSuffix = ".part"
 )
 
@@ -37,6 +40,9 @@ const agentPrefix, agentSuffix = "agent-", ".results"
 
 // drafted has an *atomic.Int64 for each folder, with the size of all the drafts that this process is writing there.
 var drafted sync.Map
+
+// pruned has, for each folder, the time.Time at which PruneIfDue last pruned it.
+var pruned sync.Map
 
 // ownName matches the files that this package makes. Nothing else in the folder is ever removed.
 var ownName = text.Pattern(`^([0-9a-f]{64}\.(body|note)|\.x402-\d+\.part)$`)
@@ -102,7 +108,7 @@ func (d Dir) NewDraft() (*Draft, error) {
 	if err := os.MkdirAll(string(d), 0o700); err != nil {
 		return nil, err
 	}
-	d.Prune()
+	d.PruneIfDue()
 	file, err := os.CreateTemp(string(d), ".x402-*"+draftSuffix) // a backup leaves hidden files out
 	if err != nil {
 		return nil, err
@@ -186,6 +192,16 @@ func (d Dir) RemoveNote(key string) {
 	if d != "" {
 		_ = os.Remove(d.notePath(key))
 	}
+}
+
+// PruneIfDue is Prune, unless this process has lately done that here. It is cheap enough for every request.
+func (d Dir) PruneIfDue() {
+	last, known := pruned.Load(d)
+	if known && time.Since(last.(time.Time)) < pruneInterval {
+		return
+	}
+	pruned.Store(d, time.Now())
+	d.Prune()
 }
 
 // Prune removes what is too old, and the oldest bodies that are over the size limit.

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -114,4 +115,17 @@ func TestAnAgentsDraftsAreBoundedTogether(t *testing.T) {
 	first.Discard()
 	second.Discard()
 	keep(t, dir, "a", 0)
+}
+
+func TestAFolderIsNotPrunedAtEveryRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := Dir(t.TempDir())
+		old := keep(t, dir, "a", maxAge+time.Hour)
+		dir.PruneIfDue()
+		must(t, dir.WriteNote("key", 1))
+		wantFiles(t, map[string]bool{old: true})
+		time.Sleep(pruneInterval)
+		dir.PruneIfDue()
+		wantFiles(t, map[string]bool{old: false})
+	})
 }
