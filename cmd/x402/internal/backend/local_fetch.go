@@ -57,7 +57,7 @@ func (l *Local) Fetch(ctx context.Context, request FetchRequest, caller Caller) 
 	if l.Access != nil {
 		results = results.ForAgent(l.Access.Name)
 	}
-	results.Prune()
+	results.PruneIfDue()
 	f := &fetch{request: request, caller: caller, url: target, client: l.Servers.Client(target)}
 	f.jobs = &download.Jobs{Dir: results, Agent: l.jobOwner()}
 	if err := f.prepare(ctx); err != nil {
@@ -110,8 +110,11 @@ func (f *fetch) prepare(ctx context.Context) error {
 }
 
 func (f *fetch) buy(ctx context.Context, payer *pay.Payer, purchase pay.Purchase) (pay.Outcome, error) {
-	if f.request.SavedOnly {
-		return f.call.Saved(ctx, payer, purchase)
+	if f.request.SavedOnly || f.request.SavedFirst {
+		saved, err := f.call.Saved(ctx, payer, purchase)
+		if err != nil || saved.Replayed || f.request.SavedOnly {
+			return saved, err
+		}
 	}
 	outcome, err := f.call.Buy(ctx, payer, purchase)
 	f.jobs.Ended(outcome, err)

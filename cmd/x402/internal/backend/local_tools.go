@@ -41,8 +41,11 @@ func (l *Local) Call(ctx context.Context, request CallRequest, caller Caller) (p
 	if len(request.Header)+len(request.Meta) > 0 {
 		purchase.Variant += fmt.Sprintf("%q %s", request.Header, rawjson.Canonical(rawjson.Encode(request.Meta)))
 	}
-	if request.SavedOnly {
-		return l.saved(ctx, purchase)
+	if request.SavedOnly || request.SavedFirst {
+		saved, err := l.saved(ctx, purchase)
+		if err != nil || saved.Replayed || request.SavedOnly {
+			return saved, err
+		}
 	}
 	conn, release, err := l.Servers.Connect(server, request.Header)
 	if err != nil {

@@ -81,6 +81,8 @@ type CallRequest struct {
 	// SavedOnly asks for the saved result of these Arguments, and calls no server.
 	// The outcome is Replayed if there is one.
 	SavedOnly bool `json:"savedOnly,omitempty"`
+	// SavedFirst does the same if there is a saved result, and else goes on to buy. It spares a request to a wallet.
+	SavedFirst bool `json:"savedFirst,omitempty"`
 }
 
 // FetchRequest is an HTTP request.
@@ -94,8 +96,9 @@ type FetchRequest struct {
 	// Body is nil if there is none. It stays the caller's to close.
 	Body   io.ReadCloser `json:"-"`
 	Follow bool          `json:"follow,omitempty"`
-	// SavedOnly is as in CallRequest.
-	SavedOnly bool `json:"savedOnly,omitempty"`
+	// SavedOnly and SavedFirst are as in CallRequest.
+	SavedOnly  bool `json:"savedOnly,omitempty"`
+	SavedFirst bool `json:"savedFirst,omitempty"`
 	// LiveEvents has a stream of events go to the caller's Stream, however short it is.
 	LiveEvents bool `json:"liveEvents,omitempty"`
 }

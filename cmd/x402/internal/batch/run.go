@@ -36,7 +36,7 @@ type Batch struct {
 	Consent consent.Func
 	// Purchase is what the rows share. Its ID names the run, and its Run.Total spans the reruns.
 	Purchase pay.Purchase
-	// Buy calls the tool with the purchase's arguments.
+	// Buy calls the tool with the purchase's arguments, unless the purchase has a saved result.
 	Buy func(context.Context, pay.Purchase) (pay.Outcome, error)
 	// Saved gives the saved result of a purchase, if it has one, and calls no server.
 	Saved func(context.Context, pay.Purchase) (pay.Outcome, error)
@@ -202,14 +202,7 @@ func (r *run) buy(ctx context.Context, result Result, purchase pay.Purchase) Res
 	if result.Err != nil {
 		return result
 	}
-	// A row with a saved result is never bought again, and is printed even once the run has stopped.
-	result.Outcome, result.Err = r.Saved(context.WithoutCancel(ctx), purchase)
-	if result.Err == nil && !result.Replayed {
-		result.Err = r.checkRunning()
-	}
-	if result.Err == nil && !result.Replayed {
-		result.Outcome, result.Err = r.Buy(ctx, purchase) // an interrupt ends it only if it has not paid
-	}
+	result.Outcome, result.Err = r.obtain(ctx, purchase)
 	if wasCutShort(result.Err) {
 		result.Outcome, result.Err = pay.Outcome{}, errNotTried()
 		return result
@@ -222,6 +215,21 @@ func (r *run) buy(ctx context.Context, result Result, purchase pay.Purchase) Res
 		r.stop(cause)
 	}
 	return result
+}
+
+// obtain buys a row. Once the run has stopped, it still gives a saved result.
+func (r *run) obtain(ctx context.Context, purchase pay.Purchase) (pay.Outcome, error) {
+	if r.running.Err() == nil {
+		outcome, err := r.Buy(ctx, purchase) // an interrupt ends it only if it has not paid
+		if !wasCutShort(err) {
+			return outcome, err
+		}
+	}
+	saved, err := r.Saved(context.WithoutCancel(ctx), purchase)
+	if err == nil && !saved.Replayed {
+		return saved, errNotTried()
+	}
+	return saved, err
 }
 
 // withCost counts a payment for one row only, so that the rows' costs add up to the run's.

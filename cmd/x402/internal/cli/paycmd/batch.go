@@ -208,10 +208,10 @@ func (o *batchOptions) newBatch(out *ui.Streams, target batchTarget, source rowS
 		return request
 	}
 	b.Saved = func(ctx context.Context, row pay.Purchase) (pay.Outcome, error) {
-		if row.ID == "" && row.Reuse == 0 {
+		request := newRequest(row)
+		if !request.mayBeSaved() {
 			return pay.Outcome{}, nil
 		}
-		request := newRequest(row)
 		request.savedOnly = true
 		return target.buy(ctx, request, backend.Caller{})
 	}

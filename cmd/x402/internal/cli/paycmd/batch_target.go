@@ -41,6 +41,8 @@ type rowRequest struct {
 	savedOnly bool
 }
 
+func (r rowRequest) mayBeSaved() bool { return r.options.ID != "" || r.options.Reuse != 0 }
+
 func (o *batchOptions) newBatchTarget(ctx context.Context, env *cmdenv.Env, call servers.Call) (batchTarget, error) {
 	if call.Server == "" && strings.Contains(call.Tool, "://") {
 		return o.templateTarget(env, call)
@@ -83,7 +85,8 @@ func (o *batchOptions) toolTarget(ctx context.Context, env *cmdenv.Env, call ser
 	}
 	target.buy = func(ctx context.Context, row rowRequest, caller backend.Caller) (pay.Outcome, error) {
 		request := backend.CallRequest{Target: server, Tool: call.Tool, PayFirst: o.payFirst}
-		request.Options, request.Arguments, request.SavedOnly = row.options, row.arguments, row.savedOnly
+		request.Options, request.Arguments = row.options, row.arguments
+		request.SavedOnly, request.SavedFirst = row.savedOnly, row.mayBeSaved()
 		return wallet.Call(ctx, request, caller)
 	}
 	return target, nil
@@ -150,7 +153,8 @@ func (o *batchOptions) templateTarget(env *cmdenv.Env, call servers.Call) (batch
 			return pay.Outcome{}, err
 		}
 		request := shared
-		request.Options, request.URL, request.SavedOnly = row.options, filled.URL, row.savedOnly
+		request.Options, request.URL = row.options, filled.URL
+		request.SavedOnly, request.SavedFirst = row.savedOnly, row.mayBeSaved()
 		if o.request.Body != nil {
 			request.Body = io.NopCloser(strings.NewReader(filled.Body))
 		}
