@@ -76,6 +76,7 @@ func (r *Reservation) Commit(ctx context.Context, signature Signature) (Headroom
 		return nil
 	})
 	if err != nil {
+		lease.freeStorageAfter(ctx, err)
 		return nil, err
 	}
 	r.committed = true

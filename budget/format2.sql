@@ -81,7 +81,7 @@ ALTER TABLE payments ADD COLUMN fee BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE scoped_meters ADD COLUMN warned_of BIGINT NOT NULL DEFAULT 0;
 CREATE TABLE empty_wallets (network TEXT NOT NULL, payer TEXT NOT NULL, PRIMARY KEY (network, payer));
 
--- holder and size are as in schemas. An agent's bytes in storage are never less than the sum of its sizes in both.
+-- holder and size are as in schemas. An agent's bytes in storage are the sum of its sizes in both and in record_sizes.
 ALTER TABLE results ADD COLUMN holder TEXT NOT NULL DEFAULT '';
 ALTER TABLE results ADD COLUMN size BIGINT NOT NULL DEFAULT 0;
 CREATE INDEX results_by_holder ON results (holder, keep_until, size) WHERE holder <> '';

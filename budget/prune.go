@@ -201,9 +201,10 @@ func (p *prunePage) includeResult(id string, size int64, named bool) {
 
 // drop leaves the row of a named result with no body, which is how wasPruned knows of it.
 func (p *prunePage) drop(tx *sqldb.Tx) error {
+	v := View{tx}
 	c := among(`payment`, p.arguments)
 	tx.Exec(`UPDATE signatures SET arguments = NULL`+c.where, c.args...)
-	tx.Exec(`DELETE FROM record_sizes`+c.where, c.args...)
+	v.deleteStored(`record_sizes`, c.where, c.args...)
 	c = among(`payment`, p.signatures)
 	tx.Exec(`UPDATE signatures SET wire = NULL`+c.where, c.args...)
 	tx.Repack(`signatures`, c.where, c.args...)
@@ -213,6 +214,7 @@ func (p *prunePage) drop(tx *sqldb.Tx) error {
 
 	c = among(`id`, p.results)
 	c.add(`bought <= ?`, p.readAt)
+	v.refundStorage(`results`, c.where, c.args...)
 	tx.Exec(`DELETE FROM results`+c.where+` AND keep_until + 0 < `+foreverSQL, c.args...)
 	tx.Exec(`UPDATE results SET body = NULL, reuse_key = '', size = 0`+c.where, c.args...)
 	tx.Repack(`results`, c.where, c.args...)

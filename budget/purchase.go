@@ -162,8 +162,9 @@ func (v View) dropExpired() {
 	var oldestResult, oldestPurchase int64
 	v.tx.LookupRow(oldestLookup).Scan(&oldestResult, &oldestPurchase)
 	if oldestResult < now {
-		v.tx.Exec(`DELETE FROM results WHERE id IN
-			(SELECT id FROM results WHERE keep_until < $1 ORDER BY keep_until LIMIT 16)`, now)
+		// Two statements must select the same rows, so the order has no ties.
+		v.deleteStored(`results`, ` WHERE id IN
+			(SELECT id FROM results WHERE keep_until < $1 ORDER BY keep_until, id LIMIT 16)`, now)
 	}
 	if oldestPurchase < now {
 		v.tx.Exec(`DELETE FROM purchases WHERE key IN

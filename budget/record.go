@@ -253,6 +253,9 @@ func (l *Lease) storeResult(v View, r storedResult) {
 	if l.name == "" {
 		keepUntil = millis(v.Now().Add(max(resultRetention, r.reuse.MaxAge)))
 	}
+	if l.digest.Holder != "" {
+		v.refundStorage(`results`, ` WHERE id = $1`, r.id) // this one may replace another
+	}
 	size := v.chargeStorage(l.digest.Holder, len(r.body))
 	v.tx.Exec(`INSERT INTO results (id, keep_until, body, reuse_key, payment, bought, holder, size)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (id) DO UPDATE

@@ -74,6 +74,7 @@ func (l *Lease) Reserve(ctx context.Context, intent Intent) (*Reservation, error
 		return nil
 	})
 	if err != nil {
+		l.freeStorageAfter(ctx, err)
 		return nil, err
 	}
 	return r, nil

@@ -1,6 +1,8 @@
 package budget
 
 import (
+	"context"
+
 	"x402.example/x402/fault"
 	"x402.example/x402/internal/reason"
 	"x402.example/x402/internal/sqldb"
@@ -16,7 +18,6 @@ var maxStorage int64 = 1 << 30
 const rowOverhead = 4 << 10
 
 // chargeStorage counts a body against the agent that holds it, if one does, and gives the size to store with it.
-// Nothing is subtracted when a row goes: the agent's rows are summed afresh once it seems to be full.
 func (v View) chargeStorage(holder string, length int) (size int64) {
 	if holder == "" {
 		return 0
@@ -25,6 +26,20 @@ func (v View) chargeStorage(holder string, length int) (size int64) {
 	v.tx.Exec(`INSERT INTO storage VALUES ($1, $2)
 		ON CONFLICT (holder) DO UPDATE SET bytes = storage.bytes + excluded.bytes`, holder, size)
 	return size
+}
+
+// refundStorage takes some rows of a table out of their holders' storage. Call it before they are deleted or replaced:
+// the totals must stay exact, since nothing sums the rows again.
+func (v View) refundStorage(table, where string, args ...any) {
+	v.tx.Exec(`UPDATE storage SET bytes = bytes - gone.size
+		FROM (SELECT holder, sum(size) AS size FROM `+table+where+` GROUP BY holder) AS gone
+		WHERE storage.holder = gone.holder`, args...)
+}
+
+// deleteStored deletes rows that have a holder and a size.
+func (v View) deleteStored(table, where string, args ...any) {
+	v.refundStorage(table, where, args...)
+	v.tx.Exec(`DELETE FROM `+table+where, args...)
 }
 
 // chargeRecord counts a part of a payment's record against the agent that holds it, if one does.
@@ -60,18 +75,34 @@ func (v View) makeStorageRoom(holder string) error {
 	if used < maxStorage {
 		return nil
 	}
-	v.tx.QueryRow(`SELECT CAST(
-		(SELECT coalesce(sum(size), 0) FROM results WHERE holder <> '' AND holder = $1) +
-		(SELECT coalesce(sum(size), 0) FROM record_sizes WHERE holder = $1) +
-		(SELECT coalesce(sum(size), 0) FROM schemas WHERE holder = $1) AS BIGINT)`, holder).Scan(&used)
-	// A tenth is freed at once, so that the next results need no new sum.
-	used -= v.dropDelivered(holder, used-maxStorage*9/10)
-	v.tx.Exec(`UPDATE storage SET bytes = $1 WHERE holder = $2`, used, holder)
+	used = v.freeStorage(holder)
 	if used < maxStorage {
 		return nil
 	}
 	return fault.PolicyDenied.New("this agent's results and payments have reached the limit of %d MiB", maxStorage>>20).
 		WithReason(reason.StorageFull)
+}
+
+// freeStorage makes what room it can if an agent's storage is full, and gives the bytes that are then in use.
+func (v View) freeStorage(holder string) (used int64) {
+	// The lookup's own answer may be from before another payment of this commit made room.
+	v.tx.QueryRow(storageLookup(holder).SQL, holder).Scan(&used)
+	if used < maxStorage {
+		return used
+	}
+	// A tenth is freed at once, so that the next results need no new search.
+	return used - v.dropDelivered(holder, used-maxStorage*9/10)
+}
+
+// freeStorageAfter frees again what a refusal for storage has rolled back, or each later call would do that work too.
+func (l *Lease) freeStorageAfter(ctx context.Context, refusal error) {
+	if fault.Of(refusal).Details.Reason != reason.StorageFull {
+		return
+	}
+	_ = l.ledger.writeUnsynced(ctx, func(v View) error { // the next refusal tries again
+		v.freeStorage(l.digest.Holder)
+		return nil
+	})
 }
 
 // dropDelivered frees about the wanted bytes of an agent's results that are next to expire.
@@ -94,6 +125,9 @@ func (v View) dropDelivered(holder string, wanted int64) (freed int64) {
 	}
 	for _, id := range ids {
 		v.tx.Exec(`DELETE FROM results WHERE id = $1`, id)
+	}
+	if freed > 0 {
+		v.tx.Exec(`UPDATE storage SET bytes = bytes - $1 WHERE holder = $2`, freed, holder)
 	}
 	return freed
 }

@@ -2,6 +2,8 @@ package budget_test
 
 import (
 	"bytes"
+	"errors"
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -144,5 +146,83 @@ func TestAnAgentsPaymentsAreBounded(t *testing.T) {
 		_, err := b.Prune(t.Context(), b.now())
 		b.must(err)
 		b.must(buy("ann"))
+	})
+}
+
+// buyFor gives the error of a payment that is refused.
+func (b *fixture) buyFor(lease *budget.Lease, result []byte) error {
+	defer lease.End()
+	payment := b.signed(cent)
+	payment.Arguments = []byte(`{}`)
+	reservation, err := lease.Reserve(b.t.Context(), payment.Intent)
+	if err != nil {
+		return err
+	}
+	_, err = reservation.Commit(b.t.Context(), payment.Signature)
+	b.must(err)
+	b.must(lease.Record(budget.Attempt{Result: result, Receipt: &protocol.Receipt{Success: true}}))
+	return nil
+}
+
+func (b *fixture) unnamedBy(holder string) *budget.Lease {
+	lease, err := privileged(b.Ledger).AcquireUnnamed(b.t.Context(), requestOf(holder, "a"), anybody)
+	b.must(err)
+	return lease
+}
+
+func (b *fixture) storageOf(holder string) (total, sum int64) {
+	b.must(b.View(b.t.Context(), func(v budget.View) error {
+		total, sum = v.Storage(holder)
+		return nil
+	}))
+	return total, sum
+}
+
+// With a total that is exact, no call has to sum an agent's rows under the lock.
+func TestAnAgentsStorageTotalIsAlwaysTheSumOfItsRows(t *testing.T) {
+	budget.LimitStorage(t, smallStorage)
+	each(t, func(t *testing.T, b *fixture) {
+		random := rand.New(rand.NewPCG(1, 2))
+		for step := range 200 {
+			holder, result := []string{"ann", "bob"}[random.IntN(2)], longResult[:1+random.IntN(20<<10)]
+			var err error
+			switch action := random.IntN(12); action {
+			case 0:
+				b.pass(31 * 24 * time.Hour)
+			case 1:
+				b.pass(2 * time.Hour)
+				_, err = b.Prune(t.Context(), b.now())
+			case 2, 3:
+				err = b.SaveToolSchema(t.Context(), budget.SchemaKey{Holder: holder, Tool: "search"}, result)
+			case 4, 5:
+				lease, acquireErr := privileged(b.Ledger).AcquireNamed(t.Context(), "x", requestOf(holder, "x"), true)
+				b.must(acquireErr)
+				err = lease.RecordFree(result)
+			default:
+				err = b.buyFor(b.unnamedBy(holder), result)
+			}
+			if !errors.Is(err, fault.PolicyDenied) {
+				b.must(err)
+			}
+			for _, holder := range []string{"ann", "bob"} {
+				if total, sum := b.storageOf(holder); total != sum {
+					t.Fatalf("after step %d, %s has a total of %d for rows of %d", step, holder, total, sum)
+				}
+			}
+		}
+	})
+}
+
+// If the refusal brought them back, every later call would drop them again.
+func TestResultsStayDroppedWhenTheyMakeTooLittleRoom(t *testing.T) {
+	budget.LimitStorage(t, smallStorage)
+	each(t, func(t *testing.T, b *fixture) {
+		b.must(b.buyFor(b.unnamedBy("ann"), longResult))
+		b.must(b.buyFor(b.namedBy("ann", "large"), bytes.Repeat(longResult, 3)))
+		_, before := b.storageOf("ann")
+		b.want(b.buyFor(b.unnamedBy("ann"), longResult), fault.PolicyDenied)
+		if _, after := b.storageOf("ann"); after > before-int64(len(longResult)) {
+			t.Errorf("its rows went from %d to %d bytes", before, after)
+		}
 	})
 }

@@ -29,7 +29,7 @@ func (l *Ledger) SaveToolSchema(ctx context.Context, key SchemaKey, body []byte)
 		return err
 	}
 	return l.write(ctx, func(v View) error {
-		v.tx.Exec(`DELETE FROM schemas WHERE holder = $1 AND server = $2 AND tool = $3`, key.Holder, key.Server, key.Tool)
+		v.deleteStored(`schemas`, ` WHERE holder = $1 AND server = $2 AND tool = $3`, key.Holder, key.Server, key.Tool)
 		var used int64
 		v.tx.QueryRow(`SELECT CAST(coalesce(sum(size), 0) AS BIGINT) FROM schemas WHERE holder = $1`, key.Holder).Scan(&used)
 		if key.Holder != "" && used+int64(len(body)+len(key.Server)) > maxAgentSchemas {
