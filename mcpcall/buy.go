@@ -66,7 +66,7 @@ func (c *Conn) LastChallenge(tool string) *protocol.Challenge {
 // noteLogin tells a challenge, which may be nil, if the connection's requests have an Authorization of their own.
 func (c *Conn) noteLogin(challenge *protocol.Challenge) {
 	s := c.server
-	hasLogin := s.Token != nil || protocol.HasLogin(s.Header) || s.URL != nil && s.URL.User != nil
+	hasLogin := s.sendsToken() || protocol.HasLogin(s.Header) || s.URL != nil && s.URL.User != nil
 	if challenge != nil && hasLogin {
 		challenge.HasLogin = true
 	}

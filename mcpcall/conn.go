@@ -65,7 +65,7 @@ func Connect(server Server) *Conn {
 	cookies := wire.NewJar(server.URL)
 	config := wire.Config{
 		Do: client.Do, Header: server.Header, Token: server.Token, Refused: server.Refused, Cookies: cookies,
-		Shared: server.Shared,
+		Shared: server.Shared, HasToken: server.sendsToken,
 	}
 	tokens := &sentTokens{}
 	if server.MaskToken && server.Token != nil {

@@ -26,6 +26,8 @@ type Server struct {
 	Header http.Header
 	// Token gives the bearer token for a request, unless Header has an Authorization. It may be nil.
 	Token func(context.Context) (string, error)
+	// HasToken, if it is set, says whether Token applies yet. Until it does, requests have no token.
+	HasToken func() bool
 	// Refused is told of a 401 or 403 to a request that had token, or none. If it reports that Token now gives another,
 	// the request is sent once more. It must not read the body, and may be nil.
 	Refused func(ctx context.Context, token string, resp *http.Response) (renewed bool)
@@ -69,6 +71,8 @@ type Server struct {
 	// MaskToken takes what Token has given out of all that the server says, for a caller who must not learn it.
 	MaskToken bool
 }
+
+func (s Server) sendsToken() bool { return s.Token != nil && (s.HasToken == nil || s.HasToken()) }
 
 // AllSecrets gives Secrets, and those that are found without it.
 func (s Server) AllSecrets() []string {

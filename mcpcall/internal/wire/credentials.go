@@ -56,6 +56,9 @@ func (i interceptor) authorize(x *exchange, req *http.Request) (token string, er
 	if i.config.Token == nil {
 		return "", nil
 	}
+	if i.config.HasToken != nil && !i.config.HasToken() {
+		return "", nil
+	}
 	token, err = i.config.Token(x.ctx)
 	if err != nil {
 		return "", err

@@ -26,6 +26,8 @@ type Config struct {
 	Header http.Header
 	// Token gives the bearer token for a request, unless Header has an Authorization. It may be nil.
 	Token func(context.Context) (string, error)
+	// HasToken, if it is set, says whether Token applies yet.
+	HasToken func() bool
 	// Refused is told of a 401 or a 403, and reports whether Token now has another token. It may be nil.
 	Refused func(ctx context.Context, token string, resp *http.Response) (renewed bool)
 	// Cookies is nil for a server with no URL.

@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -94,6 +95,19 @@ func For(home, name string, server *url.URL) *Account {
 func (a *Account) LoggedIn() bool {
 	_, err := os.Stat(a.marker)
 	return err == nil
+}
+
+// WatchLogin gives a function that reports whether there is a login, or has been one since this call.
+// A connection that has had one must fail after a logout, and not go on as nobody.
+func (a *Account) WatchLogin() (hasHadLogin func() bool) {
+	var seen atomic.Bool
+	seen.Store(a.LoggedIn())
+	return func() bool {
+		if !seen.Load() && a.LoggedIn() {
+			seen.Store(true)
+		}
+		return seen.Load()
+	}
 }
 
 // LoginID changes with each login, which may be another person's, and not with a renewal. It is empty if there is none.

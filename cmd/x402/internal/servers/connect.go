@@ -79,11 +79,9 @@ func (c *Connector) ResolveWith(server config.Server, header http.Header) (mcpca
 	maps.Copy(target.Header, header)
 	switch {
 	case target.URL != nil:
-		account := oauth.For(string(c.Home), server.Name, target.URL)
-		if account.LoggedIn() {
-			target.Token, target.MaskToken = account.Token, true
-		}
-		if server.Name != "" { // only a saved server can be logged in to
+		if server.Name != "" { // only a saved server can be logged in to, and that may happen while a proxy runs
+			account := oauth.For(string(c.Home), server.Name, target.URL)
+			target.Token, target.HasToken, target.MaskToken = account.Token, account.WatchLogin(), true
 			target.Refused = account.Refused
 		}
 		err = addSavedHeaders(target, server)
