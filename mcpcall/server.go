@@ -51,9 +51,7 @@ type Server struct {
 	Open func() (transport.Interface, error)
 
 	// Shared says that its calls are those of strangers to each other. Where a question does not say which call it is
-	// for, it then gets an error unless only one call could have asked it, and always over a transport from Open.
-	// A child before protocol version 2026-07-28 hears of a cancellation five minutes late, since only a reply shows
-	// that a call has ended. A server that asks such questions, and leaves a call with no reply, gets a new session.
+	// for, it then gets an error if its call is in doubt, and always over a transport from Open.
 	Shared bool
 
 	// WaitIfBusy is how long the handshake and the list of tools are tried again, while the server answers 429 or 503.

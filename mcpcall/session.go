@@ -82,18 +82,6 @@ type session struct {
 // usable is false for a nil session.
 func (s *session) usable() bool { return s != nil && (s.stream == nil || !s.stream.Ended()) }
 
-// needsReplacing reports whether a shared server's questions can be passed on again only in a new session,
-// and one can be begun now. It is false for a nil session.
-func (s *session) needsReplacing() bool {
-	switch {
-	case s == nil:
-		return false
-	case s.stream != nil:
-		return s.stream.NeedsRestart()
-	}
-	return s.shared.NeedsNewSession()
-}
-
 // close does nothing to a nil session.
 func (s *session) close() {
 	if s != nil && s.stream != nil {
@@ -111,9 +99,6 @@ func (c *Conn) wireSession(s *session) wire.Session {
 
 // currentSession opens a session if there is none. Callers that overlap share one handshake.
 func (c *Conn) currentSession(ctx context.Context) (*session, error) {
-	if s := c.session.Load(); s.needsReplacing() {
-		c.dropSession(s)
-	}
 	if s := c.session.Load(); s.usable() {
 		return s, nil
 	}

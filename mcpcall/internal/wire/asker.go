@@ -1,11 +1,9 @@
 package wire
 
 import (
-	"context"
 	"encoding/json"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/mark3labs/mcp-go/client/transport"
 	"github.com/mark3labs/mcp-go/mcp"
@@ -16,10 +14,7 @@ import (
 // askedQuestion is a question that a server has put on a call's account.
 type askedQuestion struct {
 	// id is that of the server's request.
-	id    string
-	asked time.Time
-	// fail ends the wait for its answer.
-	fail context.CancelFunc
+	id string
 	// ended is set when it is answered, or the server gives up on it.
 	ended atomic.Bool
 }

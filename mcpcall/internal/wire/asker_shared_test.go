@@ -3,7 +3,8 @@ package wire
 import (
 	"context"
 	"encoding/json"
-	"sync/atomic"
+	"fmt"
+	"net/http"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -12,136 +13,188 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"x402.example/x402/internal/jsonrpc"
+	"x402.example/x402/internal/rawjson"
 )
 
-// sharedChild is a stream whose calls are of strangers. None of them answers a question.
-type sharedChild struct {
+// strangers are the calls to a shared server.
+type strangers struct {
 	*testing.T
-	*Stream
 	client *Client
-	child  *notifiedChild
+	shared SharedCalls
+	// questions counts what the server has asked, and asked is the caller who got the last, if any did.
+	questions int64
+	asked     *stranger
 }
 
-type notifiedChild struct {
-	transport.Interface
-	cancellations atomic.Int32
+// stranger is a caller who answers a question only when told to.
+type stranger struct {
+	*exchange
+	answers chan string
 }
 
-func (c *notifiedChild) SendNotification(context.Context, mcp.JSONRPCNotification) error {
-	c.cancellations.Add(1)
-	return nil
-}
-
-func newSharedChild(t *testing.T) sharedChild {
-	child := &notifiedChild{}
-	stream := &Stream{transport: child, ctx: t.Context(), shared: &SharedCalls{}}
-	return sharedChild{t, stream, NewClient(Config{Shared: true}), child}
-}
-
-func (s sharedChild) call(version string) *exchange {
-	neverAnswer := func(ctx context.Context, _ json.RawMessage) (json.RawMessage, error) {
-		<-ctx.Done()
-		return nil, ctx.Err()
-	}
-	request := Request{Method: "tools/call", Elicit: neverAnswer}
-	x := s.client.newExchange(s.Context(), Session{Stream: s.Stream, Version: version}, request)
-	s.inFlight.Store(x.id, x)
-	s.shared.begin(x.id)
-	return x
-}
-
-func (s sharedChild) reply(x *exchange) {
-	s.observeShared(jsonrpc.Parse(emptyReply("", x.id)))
-	s.inFlight.Delete(x.id)
-}
-
-func (s sharedChild) hangUp(x *exchange) {
-	s.inFlight.Delete(x.id)
-	s.client.sendCancellation(x)
-}
-
-func (s sharedChild) wantCancellations(want int32) {
-	s.Helper()
-	if got := s.child.cancellations.Load(); got != want {
-		s.Fatalf("%d calls were cancelled, want %d", got, want)
-	}
-}
-
-func (s sharedChild) wantAsker(want *exchange) {
-	s.Helper()
-	if got := s.shared.asker(nil, &s.inFlight); got != want {
-		s.Fatal("the question went to the wrong call")
-	}
-}
-
-const legacyVersion = "2025-11-25"
-
-func TestAnOpenQuestionGivesWayAfterAMinute(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := newSharedChild(t)
-		first := s.call(legacyVersion)
-		failed := make(chan error, 1)
-		go func() {
-			_, err := elicit(first, transport.JSONRPCRequest{})
-			failed <- err
-		}()
-		second := s.call(legacyVersion)
-		time.Sleep(contestedAfter - time.Second)
-		s.wantAsker(nil)
-		time.Sleep(time.Hour)
-		if len(failed) > 0 {
-			t.Fatal("the question failed while it was new, or in nobody's way")
+func (s *strangers) call(tool string) *stranger {
+	c := &stranger{answers: make(chan string)}
+	await := func(ctx context.Context, _ json.RawMessage) (json.RawMessage, error) {
+		s.asked = c
+		select {
+		case answer := <-c.answers:
+			return json.RawMessage(answer), nil
+		case <-ctx.Done():
+			return nil, ctx.Err()
 		}
-		s.wantAsker(nil)
-		if err := <-failed; err == nil {
-			t.Fatal("the question was answered")
-		}
-		s.wantAsker(nil) // its call may yet ask again
-		s.reply(first)
-		s.wantAsker(second)
+	}
+	request := Request{Method: "tools/call", Params: rawjson.Object{"name": rawjson.Encode(tool)}, Elicit: await}
+	c.exchange = s.client.newExchange(s.Context(), Session{}, request)
+	s.shared.begin(c.exchange)
+	return c
+}
+
+func (c *stranger) answer(result string) {
+	c.answers <- result
+	synctest.Wait()
+}
+
+func (s *strangers) hangUp(c *stranger) { s.shared.leave(c.exchange) }
+
+func (s *strangers) reply(c *stranger) { s.shared.observe(jsonrpc.Parse(emptyReply("", c.id))) }
+
+func (s *strangers) withdrawLastQuestion() {
+	params := fmt.Appendf(nil, `{"requestId":%d}`, s.questions)
+	s.shared.observe(jsonrpc.Message{Method: "notifications/cancelled", Params: params})
+}
+
+// ask has the server ask for a field, and checks who is asked.
+func (s *strangers) ask(field string, want *stranger) {
+	s.Helper()
+	s.questions++
+	s.asked = nil
+	params := json.RawMessage(`{"requestedSchema":{"properties":{"` + field + `":{}}}}`)
+	s.shared.observe(jsonrpc.Message{ID: rawjson.Encode(s.questions), Method: "elicitation/create", Params: params})
+	question := transport.JSONRPCRequest{ID: mcp.NewRequestId(s.questions), Params: params}
+	go func() { _, _ = s.shared.ask(question) }()
+	synctest.Wait()
+	if s.asked != want {
+		s.Fatalf("question %d, for %s, went to the wrong call", s.questions, field)
+	}
+}
+
+const accepted = `{"action":"accept"}`
+
+// afterAQuestion runs each test with a call to the tool "book", which has asked for a name and has had no answer.
+func afterAQuestion(t *testing.T, tests map[string]func(s *strangers, first *stranger)) {
+	for name, test := range tests {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := &strangers{T: t, client: NewClient(Config{Shared: true})}
+				first := s.call("book")
+				s.ask("name", first)
+				test(s, first)
+			})
+		})
+	}
+}
+
+func TestASecondQuestionReachesNoStranger(t *testing.T) {
+	afterAQuestion(t, map[string]func(*strangers, *stranger){
+		"who calls a tool that has never asked": func(s *strangers, _ *stranger) {
+			s.call("search")
+			s.ask("name", nil)
+		},
+		"who calls the same tool, and is still asked its first": func(s *strangers, _ *stranger) {
+			second := s.call("book")
+			s.ask("card", nil)
+			s.ask("name", second)
+		},
+		"who waits for an answer too": func(s *strangers, first *stranger) {
+			s.ask("name", s.call("book"))
+			s.ask("name", nil)
+			s.hangUp(first)
+			s.ask("name", nil)
+		},
+		"after its own caller has gone": func(s *strangers, first *stranger) {
+			s.hangUp(first)
+			second := s.call("search")
+			s.ask("card", nil)
+			time.Sleep(abandonedFor + time.Second)
+			s.ask("query", second)
+		},
+		"after its own caller has answered and gone": func(s *strangers, first *stranger) {
+			first.answer(accepted)
+			s.hangUp(first)
+			s.call("book")
+			s.ask("name", nil)
+		},
+		"after the first was withdrawn": func(s *strangers, _ *stranger) {
+			s.withdrawLastQuestion()
+			s.call("book")
+			s.ask("name", nil)
+		},
+		"once the tool is known not to wait": func(s *strangers, first *stranger) {
+			s.ask("name", first)
+			s.reply(first)
+			s.ask("name", s.call("book"))
+			s.call("book")
+			s.ask("name", nil)
+		},
 	})
 }
 
-func TestACallWhoseCallerHasGoneCountsUntilItsReply(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := newSharedChild(t)
-		first := s.call(legacyVersion)
-		s.hangUp(first)
-		second := s.call(legacyVersion)
-		time.Sleep(timeToFinish - time.Second)
-		s.wantAsker(nil)
-		s.reply(first)
-		time.Sleep(time.Hour)
-		s.wantCancellations(0)
-		s.wantAsker(second)
-	})
-}
-
-func TestAChildThatNeverRepliesIsRestartedOnlyIfItAsksAndIsIdle(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := newSharedChild(t)
-		s.hangUp(s.call(legacyVersion))
-		time.Sleep(timeToFinish + time.Second)
-		s.wantCancellations(1)
-		if s.NeedsRestart() {
-			t.Error("a child that has never asked is to be restarted")
-		}
-		second := s.call(legacyVersion)
-		s.wantAsker(nil)
-		if s.NeedsRestart() {
-			t.Error("a child is to be restarted during a call")
-		}
+func TestASilentCallerDoesNotKeepOthersFromBeingAsked(t *testing.T) {
+	wantServed := func(s *strangers) {
+		second := s.call("book")
+		s.ask("name", second)
+		second.answer(accepted)
+		s.ask("card", second)
+		second.answer(accepted)
 		s.reply(second)
-		if !s.NeedsRestart() {
-			t.Error("its questions are refused for good")
-		}
+	}
+	afterAQuestion(t, map[string]func(*strangers, *stranger){
+		"and can still answer an hour later": func(s *strangers, first *stranger) {
+			wantServed(s)
+			time.Sleep(time.Hour)
+			wantServed(s)
+			first.answer(accepted)
+			s.ask("card", first)
+		},
+		"after hanging up": func(s *strangers, first *stranger) {
+			s.hangUp(first)
+			wantServed(s)
+		},
+		"when hanging up declines the question": func(s *strangers, first *stranger) {
+			first.answer(Declined)
+			s.hangUp(first)
+			wantServed(s)
+		},
+		"when hanging up has the server withdraw the question": func(s *strangers, first *stranger) {
+			s.hangUp(first)
+			s.withdrawLastQuestion()
+			wantServed(s)
+		},
 	})
 }
 
-func TestAStatelessChildIsToldOfACancellationAtOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := newSharedChild(t)
-		s.hangUp(s.call("2026-07-28"))
-		s.wantCancellations(1)
+func TestACallWhoseCallerHasGoneCounts(t *testing.T) {
+	afterAQuestion(t, map[string]func(*strangers, *stranger){
+		"until its reply": func(s *strangers, _ *stranger) {
+			gone, other := s.call("book"), s.call("book")
+			s.hangUp(gone)
+			s.ask("name", nil)
+			s.reply(gone)
+			s.ask("name", other)
+		},
+		"for a minute": func(s *strangers, _ *stranger) {
+			gone, other := s.call("book"), s.call("book")
+			s.hangUp(gone)
+			time.Sleep(abandonedFor - time.Second)
+			s.ask("name", nil)
+			time.Sleep(2 * time.Second)
+			s.ask("name", other)
+		},
+		"unless the server turned it away": func(s *strangers, _ *stranger) {
+			gone, other := s.call("book"), s.call("book")
+			gone.update(func(r *Response) { r.Status = http.StatusTooManyRequests })
+			s.hangUp(gone)
+			s.ask("name", other)
+		},
 	})
 }

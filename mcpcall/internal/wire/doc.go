@@ -33,7 +33,6 @@
 //   - A reply with only an id and an empty result ends the wait, on every transport.
 //   - A stream that ends with io.EOF is resumed. One that ends with fs.ErrClosed is not, and on stdio is not logged.
 //   - A handler that returns neither an answer nor an error has nothing sent.
-//   - Each message to a child is one Write.
 //   - An answer reaches the RoundTripper even after the handler's 30 seconds.
 //
 // mcpgo_test.go has a test of mcp-go alone for each line of both lists. When an upgrade fails one of the first, a

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -29,8 +28,6 @@ type exchange struct {
 	ctx     context.Context
 	id      int64
 	session Session
-	// task is the one that the request is about, if any.
-	task string
 	// started is set by the first HTTP request. Later ones answer the server, or resume its stream.
 	started atomic.Bool
 
@@ -41,8 +38,6 @@ type exchange struct {
 	lastQuestion atomic.Pointer[askedQuestion]
 	// asksAtOnce is set once two of its questions have been open together.
 	asksAtOnce atomic.Bool
-	// assignedQuestions has the ids of a shared child's questions that mcp-go has yet to hand over.
-	assignedQuestions sync.Map
 
 	mu       sync.Mutex
 	response *Response
@@ -55,9 +50,6 @@ type exchangeKey struct{}
 
 func (c *Client) newExchange(ctx context.Context, session Session, req Request) *exchange {
 	x := &exchange{Request: req, session: session, id: c.lastID.Add(1)}
-	if strings.HasPrefix(req.Method, "tasks/") { // the params of other methods are a caller's to choose
-		x.task = req.Params.Text("taskId")
-	}
 	x.ctx = context.WithValue(ctx, exchangeKey{}, x)
 	return x
 }
@@ -92,10 +84,8 @@ func parseID(id json.RawMessage) int64 { return gjson.ParseBytes(id).Int() }
 // exchanges are requests in flight, by id.
 type exchanges struct{ sync.Map }
 
-func (e *exchanges) find(id json.RawMessage) *exchange { return e.get(parseID(id)) }
-
-func (e *exchanges) get(id int64) *exchange {
-	found, _ := e.Load(id)
+func (e *exchanges) find(id json.RawMessage) *exchange {
+	found, _ := e.Load(parseID(id))
 	x, _ := found.(*exchange)
 	return x
 }
@@ -180,6 +170,16 @@ func (x *exchange) hasReply() bool {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	return x.replied
+}
+
+// wasRefused reports whether an HTTP status says that the server has not taken the request on.
+func (x *exchange) wasRefused() bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.response == nil {
+		return false
+	}
+	return x.response.Status >= http.StatusBadRequest && x.response.Status < http.StatusInternalServerError
 }
 
 // storeError keeps the first error, which is the cause of any others. It does not end the wait for a reply.

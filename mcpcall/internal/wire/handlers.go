@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
-	"time"
 
 	"github.com/mark3labs/mcp-go/client/transport"
 	"github.com/mark3labs/mcp-go/mcp"
@@ -81,12 +80,10 @@ func elicit(x *exchange, req transport.JSONRPCRequest) (json.RawMessage, error) 
 	if open > maxOpenQuestions {
 		return json.RawMessage(Declined), nil
 	}
-	ctx, cancel := context.WithCancel(x.ctx)
-	defer cancel()
-	q := &askedQuestion{id: string(rawjson.Encode(req.ID)), asked: time.Now(), fail: cancel}
+	q := &askedQuestion{id: string(rawjson.Encode(req.ID))}
 	x.lastQuestion.Store(q)
 	defer q.ended.Store(true)
-	return x.Elicit(ctx, x.mask(rawjson.Encode(req.Params)))
+	return x.Elicit(x.ctx, x.mask(rawjson.Encode(req.Params)))
 }
 
 // discardLogger keeps mcp-go from logging what our errors already say.

@@ -78,6 +78,11 @@ func readEvents(body io.Reader, handle func(data []byte)) {
 // dispatch handles a message on the standalone stream as mcp-go does one on a call's own.
 func (c *Client) dispatch(x *exchange, data []byte, events ListenEvents) {
 	message := jsonrpc.Parse(jsonrpc.Trim(data))
+	ask := c.calls.ask
+	if shared := c.sharedCalls(x.session); shared != nil {
+		shared.observe(message)
+		ask = shared.ask
+	}
 	if message.IsNotification() {
 		var notification mcp.JSONRPCNotification
 		if json.Unmarshal(data, &notification) == nil {
@@ -88,32 +93,16 @@ func (c *Client) dispatch(x *exchange, data []byte, events ListenEvents) {
 	if message.Method == "" {
 		return
 	}
-	var ask askFunc
 	if message.Method == string(mcp.MethodElicitationCreate) {
 		events.Question()
-		ask = c.chooseAsker(x.session, message.Params)
 	}
 	go c.answer(x, message, ask)
-}
-
-// chooseAsker gives the way to ask a question that has just come on the standalone stream.
-func (c *Client) chooseAsker(session Session, params json.RawMessage) askFunc {
-	if !c.config.Shared {
-		return c.calls.ask
-	}
-	x := session.Shared.asker(params, &c.calls)
-	return func(question transport.JSONRPCRequest) (json.RawMessage, error) {
-		if x == nil {
-			return nil, errAskerUnknown
-		}
-		return elicit(x, question)
-	}
 }
 
 func (c *Client) answer(x *exchange, request jsonrpc.Message, ask askFunc) {
 	handle := requestHandler(&x.requestLimit, ask)
 	decoded := transport.JSONRPCRequest{Method: request.Method, Params: request.Params}
-	_ = json.Unmarshal(request.ID, &decoded.ID) // it serves only to match a cancellation
+	_ = json.Unmarshal(request.ID, &decoded.ID) // it serves only to tell questions apart
 	resp, err := handle(x.ctx, decoded)
 	var reply []byte
 	switch {

@@ -360,25 +360,6 @@ func TestMCPGoSendsNothingForAHandlerWithNoAnswer(t *testing.T) {
 	})
 }
 
-func TestMCPGoWritesEachMessageToAChildAtOnce(t *testing.T) {
-	serverIn, clientOut := io.Pipe() // each Read gives no more than one Write
-	clientIn, serverOut := io.Pipe()
-	defer serverOut.Close()
-	client := transport.NewIO(clientIn, clientOut, nil)
-	defer client.Close()
-	if err := client.Start(t.Context()); err != nil {
-		t.Fatal(err)
-	}
-	call := toolCall
-	call.Params = strings.Repeat("a", 1<<20)
-	go func() { _, _ = client.SendRequest(t.Context(), call) }()
-	written := make([]byte, 2<<20)
-	n, err := serverIn.Read(written)
-	if err != nil || !json.Valid(written[:n]) {
-		t.Errorf("the first write has %d bytes: %v", n, err)
-	}
-}
-
 func TestMCPGoSendsALateAnswer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		sent := answersSent(t, func(_ context.Context, req transport.JSONRPCRequest) (*transport.JSONRPCResponse, error) {

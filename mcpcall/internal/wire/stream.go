@@ -27,8 +27,8 @@ type Stream struct {
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
 	inFlight exchanges
-	// shared is nil unless the transport is stdio, and the calls are of strangers.
-	shared *SharedCalls
+	// shared is used only with Config.Shared.
+	shared SharedCalls
 	// requestLimit is for the server's own requests, which name no call of ours.
 	requestLimit rateLimiter
 }
@@ -62,12 +62,11 @@ func (c *Client) OpenStdio(ctx context.Context, config child.Config) (*Stream, e
 		return nil, err
 	}
 	s := newStream()
-	input, output := process.Stdin(), newReplyFilter(process, "", s.inFlight.find, s.onEnd)
+	output := newReplyFilter(process, "", s.inFlight.find, s.onEnd)
 	if c.config.Shared {
-		s.shared = &SharedCalls{}
-		input, output.observe = sharedInput{input, s.shared}, s.observeShared
+		output.observe = s.shared.observe
 	}
-	stdio := transport.NewIO(output, input, nil)
+	stdio := transport.NewIO(output, process.Stdin(), nil)
 	transport.WithCommandLogger(discardLogger())(stdio)
 	s.transport, s.process = stdio, process
 	s, _, err = c.startStream(ctx, s)
@@ -86,7 +85,7 @@ func (c *Client) OpenTransport(ctx context.Context, own transport.Interface) (*S
 func (c *Client) startStream(ctx context.Context, s *Stream) (*Stream, *Response, error) {
 	ask := s.inFlight.ask
 	if c.config.Shared {
-		ask = s.askAssigned
+		ask = s.shared.ask
 	}
 	s.transport.SetNotificationHandler(s.inFlight.handleNotification)
 	if t, ok := s.transport.(transport.BidirectionalInterface); ok {

@@ -107,18 +107,27 @@ func (c *Client) Send(ctx context.Context, session Session, req Request) (*Respo
 		return nil, httponce.NotSent(ContextError(ctx))
 	}
 	x := c.newExchange(ctx, session, req)
+	err := c.roundTrip(x)
+	if !x.hasReply() && ctx.Err() != nil {
+		c.sendCancellation(x)
+	}
+	return x.outcome(err)
+}
+
+// roundTrip sends the request, and stores its reply in the exchange. The error is the transport's.
+func (c *Client) roundTrip(x *exchange) error {
+	if shared := c.sharedCalls(x.session); shared != nil {
+		shared.begin(x)
+		defer shared.leave(x)
+	}
 	var decoded *transport.JSONRPCResponse
 	var err error
-	if session.Stream != nil {
-		decoded, err = session.Stream.send(x)
+	if stream := x.session.Stream; stream != nil {
+		decoded, err = stream.send(x)
 	} else {
-		if req.Elicit != nil {
+		if x.Elicit != nil {
 			c.calls.Store(x.id, x)
 			defer c.calls.Delete(x.id)
-		}
-		if c.config.Shared && session.ID != "" && mayAsk(req.Method) { // only a session has a standalone stream
-			session.Shared.begin(x.id)
-			defer func() { session.Shared.end(x.id, x.hasReply()) }()
 		}
 		decoded, err = c.streamableTransport(x).SendRequest(x.ctx, x.message())
 	}
@@ -126,10 +135,18 @@ func (c *Client) Send(ctx context.Context, session Session, req Request) (*Respo
 	if decoded != nil && !x.hasReply() {
 		x.storeBody(rawjson.Encode(decoded))
 	}
-	if !x.hasReply() && ctx.Err() != nil {
-		c.sendCancellation(x)
+	return err
+}
+
+// sharedCalls is nil unless the calls are of strangers.
+func (c *Client) sharedCalls(session Session) *SharedCalls {
+	switch {
+	case !c.config.Shared:
+		return nil
+	case session.Stream != nil:
+		return &session.Stream.shared
 	}
-	return x.outcome(err)
+	return session.Shared
 }
 
 // Notify sends a notification. It reports no failure, since a notification has no answer.
@@ -156,15 +173,8 @@ func (c *Client) sendCancellation(x *exchange) {
 		return // a stateless HTTP server learns it from the closed response
 	case session.Stream != nil && session.Stream.Ended():
 		return
-	case session.Stream != nil && session.Stream.shared != nil && mayAsk(x.Method):
-		c.cancelShared(session, x.id)
-		return
 	}
-	c.notifyCancelled(x.ctx, session, x.id)
-}
-
-func (c *Client) notifyCancelled(ctx context.Context, session Session, id int64) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), CancelTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(x.ctx), CancelTimeout)
 	defer cancel()
-	c.Notify(ctx, session, "notifications/cancelled", map[string]any{"requestId": id})
+	c.Notify(ctx, session, "notifications/cancelled", map[string]any{"requestId": x.id})
 }

@@ -1,11 +1,13 @@
 package serve
 
 import (
+	"bufio"
 	"context"
 	"crypto/rand"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -52,12 +54,12 @@ func (s strangers) post(c *caller, members string) {
 	}()
 }
 
-// next gives the next message that the upstream gets, cancellations aside.
+// next gives the next message that the upstream gets, aside from the end of a question whose caller has gone.
 func (s strangers) next() receivedMessage {
 	s.Helper()
 	for {
 		m := await(s.T, s.upstream.received)
-		if m.Get("method").Str != "notifications/cancelled" {
+		if !m.Get("error").Exists() && m.Get("result.action").Str != "decline" {
 			return m
 		}
 	}
@@ -71,8 +73,10 @@ func (s strangers) call() *caller {
 	return c
 }
 
-func question(text, meta string) string {
-	const form = `"requestedSchema":{"type":"object","properties":{"name":{"type":"string"}}}`
+func question(text, meta string) string { return questionFor("name", text, meta) }
+
+func questionFor(field, text, meta string) string {
+	form := fmt.Sprintf(`"requestedSchema":{"type":"object","properties":{%q:{"type":"string"}}}`, field)
 	params := fmt.Sprintf(`{"message":%q,%s,"_meta":{%s}}`, text, form, meta)
 	return fmt.Sprintf(`"id":%q,"method":"elicitation/create","params":%s`, rand.Text(), params)
 }
@@ -92,6 +96,49 @@ func (s strangers) answer(c *caller, asked gjson.Result) {
 	s.Helper()
 	s.post(c, rt.Resume(asked, `{"action":"accept","content":{"name":"Ada"}}`))
 	rt.Want(s, s.next().Result, "result.content.name", "Ada")
+}
+
+// askedInSession gives a caller of version 2025-11-25, whose request stays open at the question that it has been asked.
+func (s strangers) askedInSession() *caller {
+	s.Helper()
+	front := httptest.NewServer(s.seller)
+	s.Cleanup(front.Close)
+	ctx, hangUp := context.WithCancel(s.Context())
+	body := message("tools/call", `{"name":"free"}`)
+	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, front.URL+Path, body)
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set(mcp.HeaderProtocolVersion, "2025-11-25")
+	request.Header.Set(mcp.HeaderSessionID, "SILENT-form")
+	c := &caller{replies: make(chan gjson.Result, 1), hangUp: hangUp}
+	go func() {
+		response, err := front.Client().Do(request)
+		if err != nil {
+			return
+		}
+		defer response.Body.Close()
+		for lines := bufio.NewScanner(response.Body); lines.Scan(); {
+			if data, isData := strings.CutPrefix(lines.Text(), "data:"); isData {
+				c.replies <- gjson.Parse(data)
+			}
+		}
+	}()
+	c.call = s.next()
+	c.call.send(question("Who are you?", ""))
+	rt.Want(s, await(s.T, c.replies), "params.message", "Who are you?")
+	return c
+}
+
+// hangUp checks that the upstream is told to cancel the call.
+func (s strangers) hangUp(c *caller) {
+	s.Helper()
+	c.hangUp()
+	for {
+		m := await(s.T, s.upstream.received)
+		if m.Get("method").Str == "notifications/cancelled" {
+			rt.Want(s, m.Result, "params.requestId", c.call.Get("id").Raw)
+			return
+		}
+	}
 }
 
 const done = `"result":{"content":[]}`
@@ -128,8 +175,9 @@ func (s strangers) wantRefused(other *caller) {
 	}
 }
 
+var upstreams = map[string]func(*testing.T) *scriptedUpstream{"stdio": stdioUpstream, "HTTP": standaloneUpstream}
+
 func TestAQuestionReachesNoStranger(t *testing.T) {
-	upstreams := map[string]func(*testing.T) *scriptedUpstream{"stdio": stdioUpstream, "HTTP": standaloneUpstream}
 	for name, test := range map[string]func(s strangers, first *caller){
 		"while two calls run": func(s strangers, first *caller) {
 			second := s.call()
@@ -138,23 +186,14 @@ func TestAQuestionReachesNoStranger(t *testing.T) {
 			s.finish(second)
 			s.finish(first)
 		},
-		"when it is a call's second with the same form": func(s strangers, first *caller) {
+		"when it is a call's second": func(s strangers, first *caller) {
 			asked := s.ask(first, "")
 			second := s.call()
-			first.call.send(question("private", ""))
+			first.call.send(questionFor("card", "private", ""))
 			s.wantRefused(second)
 			s.finish(second)
 			s.answer(first, asked)
 			s.finish(first)
-		},
-		"after its own caller has hung up": func(s strangers, first *caller) {
-			second := s.call()
-			first.hangUp()
-			await(s.T, first.replies)
-			first.call.send(question("private", ""))
-			s.wantRefused(second)
-			first.call.reply(done)
-			s.finish(second)
 		},
 		"when it is a task's": func(s strangers, first *caller) {
 			first.call.send(question("private", ofTask("8")))
@@ -175,6 +214,44 @@ func TestAQuestionReachesNoStranger(t *testing.T) {
 				s.wantServed()
 			})
 		}
+	}
+}
+
+func TestAQuestionWhoseCallerHasHungUpReachesNoStranger(t *testing.T) {
+	for transport, start := range upstreams {
+		t.Run(transport, func(t *testing.T) {
+			s := newStrangers(t, start(t))
+			s.wantServed()
+			first, second := s.call(), s.call()
+			s.hangUp(first)
+			first.call.send(question("private", ""))
+			s.wantRefused(second)
+			first.call.reply(done)
+			s.finish(second)
+			if transport == "stdio" { // over HTTP, the reply has no response left to come on
+				s.wantServed()
+			}
+		})
+	}
+}
+
+func TestAnUnansweredQuestionDoesNotAffectOthers(t *testing.T) {
+	for transport, start := range upstreams {
+		t.Run("while its caller stays, over "+transport, func(t *testing.T) {
+			s := newStrangers(t, start(t))
+			silent := s.call()
+			asked := s.ask(silent, "")
+			s.wantServed()
+			s.wantServed()
+			s.answer(silent, asked)
+			s.finish(silent)
+		})
+		t.Run("after its caller has hung up, over "+transport, func(t *testing.T) {
+			s := newStrangers(t, start(t))
+			s.hangUp(s.askedInSession())
+			s.wantServed()
+			s.wantServed()
+		})
 	}
 }
 
