@@ -86,12 +86,14 @@ func (l *Ledger) Payments(ctx context.Context, f Filter) iter.Seq2[[]Payment, er
 	}
 }
 
-// HasPaid reports whether any of the selected payments went to a quote's payee, and settled in its kind of money.
-// The filter's scope is ignored. No index is kept for this, so it looks at the newest first.
+// HasPaid reports whether any of the selected payments went to a quote's payee in its kind of money, and settled or
+// bought a result. The filter's scope is ignored, and so are the owner's own transactions.
+// No index is kept for this, so it looks at the newest first: a batch's row finds the one before it.
 func (v View) HasPaid(quote protocol.Quote, f Filter) bool {
-	f.State, f.Test = Settled, new(quote.Network.Test())
+	f.Test = new(quote.Network.Test())
 	c := f.conditions()
-	c.add(`pay_to = ?`, quote.PayTo)
+	c.add(`pay_to = ? AND scheme <> ?`, quote.PayTo, transactionScheme)
+	c.add(`(state = 'settled' OR state = 'held' AND delivered)`)
 	_, found := v.firstPayment(c.where+` ORDER BY created DESC`, c.args...)
 	return found
 }

@@ -112,9 +112,12 @@ func (p *Payment) release() {
 // Payment looks a payment up by its id.
 func (v View) Payment(id string) (Payment, bool) { return v.firstPayment(` WHERE id = $1`, id) }
 
-// LastPayment is the latest payment for a tool.
-func (v View) LastPayment(scope protocol.Scope) (Payment, bool) {
-	return v.firstPayment(` WHERE server = $1 AND tool = $2 ORDER BY created DESC`, scope.Server, scope.Tool)
+// LastPayment is the latest payment for a tool that has been made, or still may be.
+// With an access, it is the latest of those that were paid with that agent's tokens.
+func (v View) LastPayment(scope protocol.Scope, access *Access) (Payment, bool) {
+	c := Filter{Access: access}.conditions()
+	c.add(`server = ? AND tool = ? AND state <> 'released'`, scope.Server, scope.Tool)
+	return v.firstPayment(c.where+` ORDER BY created DESC`, c.args...)
 }
 
 // Credit finds the latest good payment to a server by one agent, for servers that treat a payment as prepaid credit.

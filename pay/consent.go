@@ -85,7 +85,7 @@ func (c *checkout) withHistory(ctx context.Context, request consent.Request) (co
 
 func (c *checkout) lastPayment(ctx context.Context) (last *budget.Payment, err error) {
 	err = c.payer.Ledger.View(ctx, func(v budget.View) error {
-		if payment, found := v.LastPayment(c.Scope); found {
+		if payment, found := v.LastPayment(c.Scope, nil); found {
 			last = &payment
 		}
 		return nil
@@ -95,8 +95,8 @@ func (c *checkout) lastPayment(ctx context.Context) (last *budget.Payment, err e
 
 // lastSeenBy gives a tool's previous payment, or nil. A token's holder is not told what others have paid.
 func lastSeenBy(v budget.View, access *budget.Access, scope protocol.Scope) *consent.Last {
-	last, found := v.LastPayment(scope)
-	if !found || access != nil && !access.Owns(last) {
+	last, found := v.LastPayment(scope, access)
+	if !found {
 		return nil
 	}
 	return &consent.Last{PayTo: last.PayTo, Price: last.Price}

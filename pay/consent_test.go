@@ -3,13 +3,16 @@ package pay_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
 	"x402.example/x402/consent"
 	"x402.example/x402/fault"
 	"x402.example/x402/internal/paytest"
+	"x402.example/x402/internal/privilege"
 	"x402.example/x402/internal/reason"
+	"x402.example/x402/internal/sqldb/dbtest"
 	"x402.example/x402/pay"
 	"x402.example/x402/policy"
 	"x402.example/x402/protocol"
@@ -191,5 +194,87 @@ func TestATokenIsNotToldWhomOthersHavePaid(t *testing.T) {
 		}
 		f.DryRun = false
 		f.buy(nil)
+	}
+}
+
+func TestAReleasedPaymentIsNotShownAsTheLast(t *testing.T) {
+	onEachDatabase(t, func(f *fixture) {
+		shownAfterRelease := func() consent.Request {
+			f.Yes, f.paid = true, answer(pay.Reply{}, fault.Unreachable.New("no route: %w", privilege.ErrNotSent))
+			f.offer(paytest.Offer(2*cent, fields{"payTo": stranger}))
+			f.buy(fault.Unreachable)
+			shown := f.answerPrompts(consent.Decline, nil)
+			f.buy(fault.Declined)
+			return (*shown)[0]
+		}
+		if got := shownAfterRelease(); got.Last != nil || got.PaidBefore {
+			f.t.Errorf("with nothing paid, Last is %+v and PaidBefore %t", got.Last, got.PaidBefore)
+		}
+
+		f.Yes, f.paid = true, f.settleAndDeliver
+		f.offer(paytest.Offer(cent))
+		want := consent.Last{PayTo: f.buy(nil).Payment.PayTo, Price: cent}
+		f.chain.Pass(time.Second)
+		if got := shownAfterRelease().Last; got == nil || *got != want {
+			f.t.Errorf("Last is %+v, want %+v", got, want)
+		}
+	})
+}
+
+func TestWhatOthersPayDoesNotChangeATokensLastPayment(t *testing.T) {
+	onEachDatabase(t, func(f *fixture) {
+		ann := f.addAgent("ann")
+		f.Access = ann
+		want := consent.Last{PayTo: f.buy(nil).Payment.PayTo, Price: cent}
+		f.chain.Pass(time.Second)
+		f.Access = nil
+		f.offer(paytest.Offer(cent/2, fields{"payTo": stranger}))
+		f.buy(nil)
+
+		f.Access, f.DryRun = ann, true
+		if out := f.buy(nil); out.Last == nil || *out.Last != want || out.PaidBefore {
+			f.t.Errorf("Last is %+v, want %+v; PaidBefore is %t", out.Last, want, out.PaidBefore)
+		}
+	})
+}
+
+func TestWhatCountsAsPayingAPayee(t *testing.T) {
+	const mixedCase = "0x5aAeb6053F3E94C9b9A09f33669435E7Ef1BeAed"
+	for name, c := range map[string]struct {
+		earlier func(*fixture)
+		want    bool
+	}{
+		"its address in small letters": {func(f *fixture) {
+			f.offer(paytest.Offer(cent, fields{"payTo": strings.ToLower(mixedCase)}))
+			f.buy(nil)
+		}, true},
+		"a result with no receipt": {func(f *fixture) {
+			f.paid = f.settleAnd(answer(pay.Reply{Result: paidResult}, nil))
+			f.buy(nil)
+		}, true},
+		"a refusal": {func(f *fixture) {
+			f.paid = f.refuse
+			f.buy(fault.PaymentRejected)
+		}, false},
+		"a transaction of the owner's": {func(f *fixture) {
+			f.DryRun = true
+			ledger := f.Ledger.Privileged(privilege.Granted)
+			_, err := ledger.RecordTransaction(f.t.Context(), *f.buy(nil).Quote, "0xFeed", nil)
+			must(f.t, err)
+			dbtest.Exec(f.t, dbtest.Raw(f.t, f.source), `UPDATE payments SET state = 'settled'`)
+		}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onEachDatabase(t, func(f *fixture) {
+				offer := paytest.Offer(cent, fields{"payTo": mixedCase})
+				f.offer(offer)
+				c.earlier(f)
+				f.offer(offer)
+				f.Tool, f.DryRun = "other", true
+				if got := f.buy(nil).PaidBefore; got != c.want {
+					f.t.Errorf("PaidBefore is %t", got)
+				}
+			})
+		})
 	}
 }
