@@ -34,6 +34,10 @@ func newLargeRelay(t *testing.T) *Relay {
 			case "ask and give up":
 				go func() { _, _ = call.Ask(ctx, form) }()
 				time.Sleep(time.Nanosecond) // in a bubble, until the question has left
+			case "report and outlast the request":
+				call.Events.Progress(mcpcall.Progress{Progress: 1})
+				call.Events.Paying()
+				<-ctx.Done()
 			case "ask at length":
 				call.Events.LargeReply(ctx, largeReply)
 				_, _ = call.Ask(ctx, form)
@@ -147,4 +151,15 @@ func TestAResultThatNobodyComesForLeavesTheBacklog(t *testing.T) {
 			t.Fatalf("%d bytes are left of a caller that never answered", left.used.Load())
 		}
 	}
+}
+
+// A wallet that is stopping cancels its requests, and their clients still wait for what has been paid for.
+func TestAPaidResultIsSentAfterItsRequestWasCancelled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		w := httptest.NewRecorder()
+		callLarge(ctx, newLargeRelay(t), w, "report and outlast the request", wantsProgress)
+		wantLargeResult(t, w)
+	})
 }

@@ -49,11 +49,8 @@ func (r *Relay) takeResult(ctx context.Context, j *job) (json.RawMessage, error)
 	}
 	defer runtime.KeepAlive(stored)
 	defer stored.release()
-	r.awaitSlot(ctx, j, stored.size)
-	if ctx.Err() != nil {
-		j.releaseSlot()
-		return nil, rpcError(mcp.INTERNAL_ERROR, "the request was stopped before its result was sent")
-	}
+	// A server that is stopping cancels requests whose clients still wait for what has been paid for.
+	r.awaitSlot(context.WithoutCancel(ctx), j, stored.size)
 	result = make(json.RawMessage, stored.size)
 	if _, err := io.ReadFull(stored.content, result); err != nil {
 		j.releaseSlot()
