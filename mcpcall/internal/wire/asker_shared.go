@@ -32,15 +32,16 @@ type SharedCalls struct {
 	// openings are the forms with which tools have begun.
 	openings habits[formKey]
 	// impatient are the tools that have had two questions open at once.
-	impatient habits[string]
+	impatient habits[toolKey]
 }
 
 // sharedCall is a request that the server may be working on.
 type sharedCall struct {
 	// x is nil once nobody waits for the reply.
-	x *exchange
-	// tool is the name in its params, and task the one that it is about. Either may be empty.
-	tool, task string
+	x    *exchange
+	tool toolKey
+	// task is the one that it is about, or empty.
+	task string
 	// open has the ids of its questions that wait for an answer.
 	open map[string]bool
 	// asked is set by its first question, and accepted says whether its caller has accepted the latest.
@@ -60,7 +61,7 @@ func (s *SharedCalls) begin(x *exchange) {
 	if x.Method == string(mcp.MethodInitialize) || strings.HasSuffix(x.Method, "/list") {
 		return
 	}
-	call := &sharedCall{x: x, tool: x.Params.Text("name"), open: map[string]bool{}}
+	call := &sharedCall{x: x, tool: newToolKey(x.Request), open: map[string]bool{}}
 	if strings.HasPrefix(x.Method, "tasks/") { // the params of other methods are a caller's to choose
 		call.task = x.Params.Text("taskId")
 	}

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"runtime"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -32,7 +34,9 @@ type stranger struct {
 	answers chan string
 }
 
-func (s *strangers) call(tool string) *stranger {
+func (s *strangers) call(tool string) *stranger { return s.request("tools/call", tool) }
+
+func (s *strangers) request(method, name string) *stranger {
 	c := &stranger{answers: make(chan string)}
 	await := func(ctx context.Context, _ json.RawMessage) (json.RawMessage, error) {
 		s.asked = c
@@ -43,7 +47,7 @@ func (s *strangers) call(tool string) *stranger {
 			return nil, ctx.Err()
 		}
 	}
-	request := Request{Method: "tools/call", Params: rawjson.Object{"name": rawjson.Encode(tool)}, Elicit: await}
+	request := Request{Method: method, Params: rawjson.Object{"name": rawjson.Encode(name)}, Elicit: await}
 	c.exchange = s.client.newExchange(s.Context(), Session{}, request)
 	s.shared.begin(c.exchange)
 	return c
@@ -197,4 +201,36 @@ func TestACallWhoseCallerHasGoneCounts(t *testing.T) {
 			s.ask("name", other)
 		},
 	})
+}
+
+func TestAnotherMethodCannotGiveAToolAHabit(t *testing.T) {
+	afterAQuestion(t, map[string]func(*strangers, *stranger){
+		"by asking twice under its name": func(s *strangers, first *stranger) {
+			s.reply(first)
+			impostor := s.request("resources/read", "book")
+			s.ask("name", impostor)
+			s.ask("name", impostor)
+			s.reply(impostor)
+			s.ask("name", s.call("book"))
+			s.ask("name", s.call("book"))
+		},
+	})
+}
+
+func TestACallWhoseCallerHasGoneKeepsNoLongName(t *testing.T) {
+	heap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	const calls, length = 16, 1 << 20
+	s := &strangers{T: t, client: NewClient(Config{Shared: true})}
+	before := heap()
+	for range calls {
+		s.hangUp(s.request("prompts/get", strings.Repeat("a", length)))
+	}
+	if kept := heap() - before; kept > calls*length/2 {
+		t.Errorf("%d bytes are kept", kept)
+	}
 }
