@@ -195,12 +195,14 @@ func (a *Account) Logout(ctx context.Context) error {
 	return os.Remove(a.marker)
 }
 
+// locked runs f under the marker's lock. It never makes the marker, which would count as a login.
 func (a *Account) locked(ctx context.Context, f func() error) error {
-	if err := os.MkdirAll(filepath.Dir(a.marker), 0o700); err != nil {
-		return err
+	lock := flock.New(a.marker, flock.SetFlag(os.O_RDONLY))
+	_, err := lock.TryLockContext(ctx, lockPoll)
+	if errors.Is(err, os.ErrNotExist) {
+		return a.loginAgain("was ended by a logout")
 	}
-	lock := flock.New(a.marker)
-	if _, err := lock.TryLockContext(ctx, lockPoll); err != nil {
+	if err != nil {
 		return fault.KeyStore.New("waiting for another process to renew the login: %w", err)
 	}
 	defer lock.Close()

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -91,7 +92,7 @@ func (a *Account) Login(ctx context.Context, login Login) error {
 	g.Token = *token
 	g.ClientID, g.ClientSecret = h.GetClientID(), h.GetClientSecret()
 	g.AuthMethod = h.GetTokenEndpointAuthMethod()
-	if err := a.locked(ctx, func() error { return a.saveLogin(ctx, g) }); err != nil {
+	if err := a.saveLogin(ctx, g); err != nil {
 		return err
 	}
 	a.forgetDemand()
@@ -100,10 +101,29 @@ func (a *Account) Login(ctx context.Context, login Login) error {
 
 // saveLogin stores the grant of a new login, which gets a LoginID of its own.
 func (a *Account) saveLogin(ctx context.Context, g *grant) error {
+	if !a.LoggedIn() {
+		if err := a.saveFirst(ctx, g); err != nil {
+			return err
+		}
+	}
+	return a.locked(ctx, func() error {
+		if err := a.save(ctx, g); err != nil {
+			return err
+		}
+		return os.Chtimes(a.marker, time.Time{}, time.Now())
+	})
+}
+
+// saveFirst makes the marker only once the keychain has taken the grant, since running connections act on it at once.
+// There is no lock until then, so the caller saves the grant again under it.
+func (a *Account) saveFirst(ctx context.Context, g *grant) error {
 	if err := a.save(ctx, g); err != nil {
 		return err
 	}
-	return os.Chtimes(a.marker, time.Time{}, time.Now())
+	if err := os.MkdirAll(filepath.Dir(a.marker), 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(a.marker, nil, 0o600)
 }
 
 // previousGrant gives the login that is being replaced. It is empty if there is none, or if it is

@@ -206,6 +206,37 @@ func TestRefusedLoginLeavesNothing(t *testing.T) {
 	}
 }
 
+// Otherwise a running connection, which needed no login, would fail from then on.
+func TestFirstLoginThatTheKeychainRefusesLeavesNothing(t *testing.T) {
+	account := For(t.TempDir(), "acme", newFakeServer(t).url)
+	hasHadLogin := account.WatchLogin()
+	visit := func(page string) {
+		keyring.MockInitWithError(errors.New("locked"))
+		browser(t)(page)
+	}
+	err := account.Login(t.Context(), Login{Visit: visit})
+	if !errors.Is(err, fault.KeyStore) {
+		t.Fatalf("got %v", err)
+	}
+	if hasHadLogin() {
+		t.Error("it counts as a login")
+	}
+}
+
+func TestAProcessThatWaitedForTheLockDoesNotUndoALogout(t *testing.T) {
+	account := For(t.TempDir(), "acme", newFakeServer(t).url)
+	if err := account.Login(t.Context(), Login{Visit: browser(t)}); err != nil {
+		t.Fatal(err)
+	}
+	if err := account.Logout(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	wantLoginHint(t, account.locked(t.Context(), func() error { return account.reload(t.Context()) }))
+	if account.LoggedIn() {
+		t.Error("it counts as a login again")
+	}
+}
+
 // What it bought with the token would otherwise be reused as if it had been bought with no login.
 func TestALogoutReachesARunningProcess(t *testing.T) {
 	p, home := newFakeServer(t), t.TempDir()

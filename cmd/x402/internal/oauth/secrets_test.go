@@ -25,7 +25,7 @@ func TestTokensThatARefusalQuotesGoNoFurther(t *testing.T) {
 	account := s.account()
 	token := transport.Token{AccessToken: access, RefreshToken: refresh, Issuer: "http://" + s.url.Host}
 	stored := &grant{Token: token, ClientID: "mine", ClientSecret: clientSecret}
-	if err := account.locked(t.Context(), func() error { return account.save(t.Context(), stored) }); err != nil {
+	if err := account.saveLogin(t.Context(), stored); err != nil {
 		t.Fatal(err)
 	}
 
