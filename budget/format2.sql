@@ -89,7 +89,6 @@ CREATE TABLE storage (holder TEXT PRIMARY KEY, bytes BIGINT NOT NULL);
 
 -- What the record of a payment made with a token counts for in its agent's storage, until it is pruned.
 CREATE TABLE record_sizes (payment TEXT PRIMARY KEY, holder TEXT NOT NULL, size BIGINT NOT NULL);
-CREATE INDEX record_sizes_by_holder ON record_sizes (holder, size);
 
 -- The most that may sit in channels, unspent.
 CREATE TABLE locked_limit (amount BIGINT NOT NULL);
