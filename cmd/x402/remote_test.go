@@ -24,6 +24,7 @@ func init() {
 	scriptCommands["slowsite"] = startSlowSite
 	scriptCommands["lossylink"] = startLossyLink
 	scriptCommands["halfopenlink"] = startHalfOpenLink
+	scriptCommands["loggedlink"] = startLoggedLink
 	scriptCommands["codeblock"] = writeCodeBlock
 	scriptCommands["redirector"] = startRedirector
 }
@@ -99,6 +100,24 @@ func startHalfOpenLink(ts *testscript.TestScript, _ bool, args []string) {
 		go func() { _, _ = io.Copy(wallet, client) }()
 		_, _ = io.Copy(client, wallet)
 		_, _ = io.Copy(io.Discard, wallet)
+	})
+}
+
+// loggedlink VARIABLE starts a TCP relay to $WALLET, which appends what clients send to the file "sent".
+func startLoggedLink(ts *testscript.TestScript, _ bool, args []string) {
+	address := strings.TrimPrefix(ts.Getenv("WALLET"), "http://")
+	sent, err := os.OpenFile(ts.MkAbs("sent"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	ts.Check(err)
+	ts.Defer(func() { _ = sent.Close() })
+	startLink(ts, args[0], func(client net.Conn) {
+		defer client.Close()
+		wallet, err := net.Dial("tcp", address)
+		if err != nil {
+			return
+		}
+		defer wallet.Close()
+		go func() { _, _ = io.Copy(client, wallet) }()
+		_, _ = io.Copy(wallet, io.TeeReader(client, sent))
 	})
 }
 
