@@ -84,8 +84,11 @@ func (r *Relay) startJob(ctx context.Context, j *job, call *Call) error {
 	r.jobs.Go(func() {
 		defer j.cancel()
 		r.runHandler(jobCtx, j, call)
+		// A cancelled job's reply may still be written, but perhaps to nobody, and its repeat may be waiting already.
+		wanted := jobCtx.Err() == nil
+		close(j.done)
 		if j.onReply != nil {
-			written := j.awaitReplyWritten(jobCtx)
+			written := wanted && j.awaitReplyWritten(jobCtx)
 			j.onReply(written)
 		}
 	})
@@ -93,7 +96,6 @@ func (r *Relay) startJob(ctx context.Context, j *job, call *Call) error {
 }
 
 func (r *Relay) runHandler(ctx context.Context, j *job, call *Call) {
-	defer close(j.done)
 	defer r.recoverPanic(j)
 	j.result, j.err = r.config.Handle(ctx, call)
 	r.storeResult(j)
