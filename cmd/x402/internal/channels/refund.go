@@ -73,30 +73,47 @@ func explainRefund(channel spending.Channel, err error) error {
 // refund first leaves out the last call's arguments, so that a tool which has become free does not repeat that call.
 // They are for a server that checks arguments before it asks for payment.
 func (c Closer) refund(ctx context.Context, channel spending.Channel, seller Seller) error {
-	outcome, err := c.request(ctx, channel, seller, nil)
+	server, err := seller.find(channel)
+	if err != nil {
+		return err
+	}
+	outcome, err := c.request(ctx, channel, seller, server, nil)
 	rejected := errors.Is(err, fault.ToolError) || errors.Is(err, fault.InvalidArguments)
 	if outcome.Challenge != nil || !rejected {
 		return err
 	}
 	var last budget.Details
+	var granted bool
 	_ = c.Payer.Ledger.View(ctx, func(v budget.View) error { // failing that, the first error stands
 		last, _ = v.Details(channel.Record.LastPayment)
+		granted = wasGranted(v, last.Payment, server.Name)
 		return nil
 	})
 	if len(last.Arguments) == 0 {
 		return err
 	}
-	_, err = c.request(ctx, channel, seller, last.Arguments)
+	// With other headers or another login the tool may be free, and would run with what an agent has written.
+	if !granted && seller.Server == "" {
+		return fault.Usage.New("the seller wants the arguments of the last call, by %s, who was not granted %s; "+
+			"say with --server where they may go", last.Payment.Agent, server.Name)
+	}
+	_, err = c.request(ctx, channel, seller, server, last.Arguments)
 	return err
 }
 
-func (c Closer) request(
-	ctx context.Context, channel spending.Channel, seller Seller, arguments json.RawMessage,
-) (pay.Outcome, error) {
-	server, err := seller.find(channel)
-	if err != nil {
-		return pay.Outcome{}, err
+// wasGranted reports whether whoever made a payment may use a saved name. Anybody may use none.
+func wasGranted(v budget.View, payment budget.Payment, name string) bool {
+	if !payment.WithToken || name == "" {
+		return true
 	}
+	return slices.ContainsFunc(v.Agents(), func(agent budget.AgentStatus) bool {
+		return agent.Name == payment.Agent && agent.Servers[name] == payment.Server
+	})
+}
+
+func (c Closer) request(
+	ctx context.Context, channel spending.Channel, seller Seller, server config.Server, arguments json.RawMessage,
+) (pay.Outcome, error) {
 	purchase, err := backend.NewPurchase(server, backend.Options{Timeout: seller.Timeout}, backend.Caller{})
 	if err != nil {
 		return pay.Outcome{}, err
