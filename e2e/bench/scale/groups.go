@@ -27,6 +27,7 @@ func recordGroups(seller string, paid command) []group {
 	status, csv, byMonth := plain("status", 5), plain("history --csv", 0), plain("history --by month", 3)
 	return []group{
 		{"payments", []int{0, 100_000, 1_000_000}, 0, payments, []command{
+			local("`--dry-run`, for a new payee", "call "+seller+" exact text=a --dry-run", 5), // before it is paid
 			paid, plain("budget show", 21), status, status.throughWallet(), plain("history --since 1d", 3),
 			csv, csv.throughWallet(), plain("history --by server", 3), byMonth, byMonth.throughWallet(),
 			plain("history --by payee", 0), plain("history --by purchase", 0),
