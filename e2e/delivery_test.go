@@ -9,6 +9,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -115,6 +116,45 @@ func TestProxyStoppedMidPaymentKeepsTheResultForTheNext(t *testing.T) {
 	first.Wait()
 	u.WantSpent(rig.Cent)
 	interceptor.WantSignatures(t, 1)
+}
+
+// A client shuts its proxy down by closing the input. The next may repeat the call while that one is still running.
+func TestProxyShutDownMidPaymentKeepsTheResultForTheNext(t *testing.T) {
+	t.Parallel()
+	check := func(t *testing.T, u *rig.User, seller *rig.Interceptor, args ...string) {
+		release := holdPaid(t, seller)
+		cmd := u.Command(append([]string{"proxy"}, args...)...)
+		input, err := cmd.StdinPipe()
+		rig.Check(t, err)
+		first := rig.Launch(t, cmd)
+		_, err = fmt.Fprintln(input,
+			`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"exact","arguments":{"text":"hello"}}}`)
+		rig.Check(t, err)
+		awaitPaid(t, seller, 1)
+		time.Sleep(time.Second) // an input that ends at once is taken for a pipe's
+		rig.Check(t, input.Close())
+		time.Sleep(time.Second)
+
+		next := startAgent(t, u, "", nil, args...)
+		time.AfterFunc(3*time.Second, release) // by when a separate purchase would have paid
+		wantFields(t, next.call("exact"), map[string]string{agentCost + "amount": "0.00"})
+		first.Wait().Want(0).Says("hello")
+		seller.WantSignatures(t, 1)
+	}
+	t.Run("local", func(t *testing.T) {
+		t.Parallel()
+		seller := rig.NewInterceptor(t, shared.MCP)
+		check(t, shared.NewUser(t), seller, seller.URL, "--yes")
+	})
+	t.Run("remote", func(t *testing.T) {
+		t.Parallel()
+		w, u := newWallet(t), shared.NewUser(t)
+		agent := w.addAgent("ann", "--budget", "1", "--max-amount", "0.01")
+		w.listen("127.0.0.1:0")
+		u.Env["X402_REMOTE"], u.Env["X402_TOKEN"] = w.remote, agent.token
+		delete(u.Env, "X402_PRIVATE_KEY")
+		check(t, u, w.seller, "shop")
+	})
 }
 
 func TestOnlyASecondCtrlCAbandonsWhatIsPaidFor(t *testing.T) {

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tidwall/gjson"
+
 	"x402.example/x402/budget"
 	rt "x402.example/x402/cmd/x402/internal/relay/relaytest"
 )
@@ -69,4 +71,29 @@ func TestResultForAClientThatHungUpGoesToTheNextProxy(t *testing.T) {
 
 	rt.Want(t, call(s.start(yes), search), "result.content.0.text", "found", cost+"amount", "0.00")
 	s.wantSignatures(1)
+}
+
+// MCP clients shut a server down by closing its input, and leave its output open for a while.
+func TestResultThatComesAfterAShutdownGoesToTheNextProxy(t *testing.T) {
+	s := newFixture(t, false)
+	in, hungUp := rt.HangUpAfter(rt.Request(1, "tools/call", "{"+search+"}"))
+	s.run = func(*rt.Exchange) string {
+		<-hungUp
+		return found
+	}
+	var out strings.Builder
+	must(t, s.proxy(yes).ServeStdio(t.Context(), in, &out))
+	rt.Want(t, gjson.Parse(out.String()), "result.content.0.text", "found")
+
+	rt.Want(t, call(s.start(yes), search), "result.content.0.text", "found", cost+"amount", "0.00")
+	s.wantSignatures(1)
+}
+
+func TestRequestThatIsPipedInTwiceIsTwoPurchases(t *testing.T) {
+	s := newFixture(t, false)
+	for range 2 {
+		request := strings.NewReader(rt.Request(1, "tools/call", "{"+search+"}"))
+		must(t, s.proxy(yes).ServeStdio(t.Context(), request, io.Discard))
+	}
+	s.wantSignatures(2)
 }

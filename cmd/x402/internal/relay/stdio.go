@@ -38,13 +38,15 @@ func (r *Relay) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) err
 	from := &client{send: func(message []byte) { write(message) }}
 
 	var replying sync.WaitGroup
-	err := eachLine(ctx, in, func(line inputLine) {
+	input := jsonrpc.NewInput(in)
+	err := eachLine(ctx, input, func(line inputLine) {
 		await := r.acceptLine(ctx, from, line)
 		replying.Go(func() {
 			reply := await()
 			if reply.data != nil {
+				hungUp := input.HungUp()
 				written := write(reply.data)
-				reply.reportWritten(written)
+				reply.reportWritten(written && !hungUp)
 			}
 		})
 	})

@@ -34,6 +34,7 @@ type bridge struct {
 	// underWay is locked for reading by each request, and for good when the bridge ends.
 	underWay sync.RWMutex
 
+	in      *jsonrpc.Input
 	writing sync.Mutex
 	out     io.Writer
 	// hangUp ends every request, once the client's output has failed.
@@ -44,7 +45,7 @@ type bridge struct {
 // It first checks that the wallet is there and takes the token.
 func (c *Client) Bridge(ctx context.Context, request ProxyRequest, in io.Reader, out io.Writer) error {
 	request.Agent = c.settings.Agent
-	b := &bridge{client: c, out: out, header: http.Header{}}
+	b := &bridge{client: c, in: jsonrpc.NewInput(in), out: out, header: http.Header{}}
 	b.header.Set(HeaderProxy, base64.StdEncoding.EncodeToString(rawjson.Encode(request)))
 	if err := b.ping(ctx); err != nil {
 		return err
@@ -53,11 +54,14 @@ func (c *Client) Bridge(ctx context.Context, request ProxyRequest, in io.Reader,
 	ctx, b.hangUp = context.WithCancel(ctx)
 	defer b.hangUp()
 	ended := make(chan error, 1)
-	go func() { ended <- b.forwardAll(ctx, in) }() // reading heeds no context
+	go func() { ended <- b.forwardAll(ctx) }() // reading heeds no context
 	var err error
 	select {
 	case err = <-ended:
 	case <-ctx.Done():
+	}
+	if b.in.HungUp() {
+		c.awaited.stopAll()
 	}
 	b.awaitRequests(ctx)
 	return err
@@ -105,8 +109,8 @@ func (b *bridge) post(ctx context.Context, header http.Header, message []byte) (
 	return resp, err
 }
 
-func (b *bridge) forwardAll(ctx context.Context, in io.Reader) error {
-	lines := jsonrpc.NewLineReader(in, protocol.MaxMessageBytes)
+func (b *bridge) forwardAll(ctx context.Context) error {
+	lines := jsonrpc.NewLineReader(b.in, protocol.MaxMessageBytes)
 	for {
 		line, err := lines.Next()
 		if errors.Is(err, jsonrpc.ErrLineTooLong) {
@@ -173,7 +177,8 @@ func (b *bridge) forward(ctx context.Context, message jsonrpc.Message, line []by
 	if mayPay {
 		b.acknowledge(ctx, header.Get(headerKey), err)
 	}
-	if err == nil || errors.Is(err, errNoReply) || ctx.Err() != nil || message.IsNotification() || message.IsReply() {
+	needsNoError := err == nil || errors.Is(err, errNoReply) || errors.Is(err, errHungUp)
+	if needsNoError || ctx.Err() != nil || message.IsNotification() || message.IsReply() {
 		return
 	}
 	if mayPay && errors.Is(err, errLost) {
@@ -216,7 +221,7 @@ func (b *bridge) exchange(ctx context.Context, header http.Header, message jsonr
 	if message.Method == string(mcp.MethodInitialize) {
 		b.keepSession(resp.Header.Get(mcp.HeaderSessionID), gjson.GetBytes(reply.Result, "protocolVersion").Str)
 	}
-	return b.write(jsonrpc.Trim(body))
+	return b.writeReply(jsonrpc.Trim(body))
 }
 
 // errNoReply is the end of a request that was cancelled, or whose stream a gateway has cut short.
@@ -233,11 +238,12 @@ func (b *bridge) passEvents(events *eventReader) error {
 		if err != nil {
 			return err
 		}
+		if jsonrpc.Parse(data).IsReply() {
+			atEnd = b.writeReply(jsonrpc.Trim(data))
+			continue
+		}
 		if err := b.write(jsonrpc.Trim(data)); err != nil {
 			return err
-		}
-		if jsonrpc.Parse(data).IsReply() {
-			atEnd = nil
 		}
 	}
 }
@@ -265,6 +271,18 @@ func (b *bridge) headerFor(message jsonrpc.Message) http.Header {
 		header.Set(name, value)
 	}
 	return header
+}
+
+// errHungUp says that a reply was written, but to a client that had shut down.
+var errHungUp = errors.New("the client has hung up")
+
+func (b *bridge) writeReply(reply []byte) error {
+	hungUp := b.in.HungUp()
+	err := b.write(reply)
+	if err == nil && hungUp {
+		return errHungUp
+	}
+	return err
 }
 
 func (b *bridge) write(message []byte) error {

@@ -36,6 +36,13 @@ func (c *Client) startAwaiting(key string) (stop func()) {
 	}
 }
 
+// stopAll has the wallet take an equal request for a repeat of any purchase that is under way.
+func (a *awaited) stopAll() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	clear(a.keys)
+}
+
 func (a *awaited) list() []string {
 	a.mu.Lock()
 	defer a.mu.Unlock()

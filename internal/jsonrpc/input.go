@@ -1,0 +1,33 @@
+package jsonrpc
+
+import (
+	"io"
+	"sync/atomic"
+	"time"
+)
+
+// HangUpPause is the silence after which the end of a client's input is a hang-up.
+const HangUpPause = 250 * time.Millisecond
+
+// Input is what a client sends on stdio. Its end means one of two things. Requests that are piped in end with their
+// last line, and their replies are read. A client that shuts down closes it later, and may drop what it is still sent.
+type Input struct {
+	source io.Reader
+	hungUp atomic.Bool
+}
+
+// NewInput reads nothing.
+func NewInput(source io.Reader) *Input { return &Input{source: source} }
+
+// Read implements io.Reader.
+func (in *Input) Read(p []byte) (int, error) {
+	start := time.Now()
+	n, err := in.source.Read(p)
+	if n == 0 && err != nil && time.Since(start) >= HangUpPause {
+		in.hungUp.Store(true)
+	}
+	return n, err
+}
+
+// HungUp reports whether the client has shut down. Ask before writing a reply, since one may do so on reading that.
+func (in *Input) HungUp() bool { return in.hungUp.Load() }
