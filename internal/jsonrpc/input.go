@@ -13,7 +13,9 @@ const HangUpPause = 250 * time.Millisecond
 // last line, and their replies are read. A client that shuts down closes it later, and may drop what it is still sent.
 type Input struct {
 	source io.Reader
-	hungUp atomic.Bool
+	// midLine is set while a line lacks its line feed. The end of the input then ends that line, and is no hang-up.
+	midLine bool
+	hungUp  atomic.Bool
 }
 
 // NewInput reads nothing.
@@ -23,7 +25,9 @@ func NewInput(source io.Reader) *Input { return &Input{source: source} }
 func (in *Input) Read(p []byte) (int, error) {
 	start := time.Now()
 	n, err := in.source.Read(p)
-	if n == 0 && err != nil && time.Since(start) >= HangUpPause {
+	if n > 0 {
+		in.midLine = p[n-1] != '\n'
+	} else if err != nil && !in.midLine && time.Since(start) >= HangUpPause {
 		in.hungUp.Store(true)
 	}
 	return n, err

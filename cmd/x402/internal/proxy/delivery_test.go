@@ -5,11 +5,13 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
 
 	"x402.example/x402/budget"
 	rt "x402.example/x402/cmd/x402/internal/relay/relaytest"
+	"x402.example/x402/internal/jsonrpc"
 )
 
 const cancelFirst = `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":7}}`
@@ -94,6 +96,21 @@ func TestRequestThatIsPipedInTwiceIsTwoPurchases(t *testing.T) {
 	for range 2 {
 		request := strings.NewReader(rt.Request(1, "tools/call", "{"+search+"}"))
 		must(t, s.proxy(yes).ServeStdio(t.Context(), request, io.Discard))
+	}
+	s.wantSignatures(2)
+}
+
+// A last line with no line feed is read only once the input has ended, however late that is.
+func TestRequestWithNoLineFeedIsBoughtAnewEachTime(t *testing.T) {
+	s := newFixture(t, false)
+	for range 2 {
+		in, script := io.Pipe()
+		go func() {
+			_, _ = io.WriteString(script, rt.Request(1, "tools/call", "{"+search+"}")) // nothing closes the other end
+			time.Sleep(2 * jsonrpc.HangUpPause)
+			_ = script.Close()
+		}()
+		must(t, s.proxy(yes).ServeStdio(t.Context(), in, io.Discard))
 	}
 	s.wantSignatures(2)
 }
