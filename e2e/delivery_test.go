@@ -79,6 +79,7 @@ func TestAgentThatTimesOutAndRepeatsItsCallPaysOnce(t *testing.T) {
 			}
 		})
 		awaitPaid(t, interceptor, 1)
+		time.Sleep(time.Second) // after a shorter time-out, the repeat does not wait for the cancellation that it overtakes
 		timeOut()
 		calls.Wait()
 

@@ -114,3 +114,15 @@ func TestRequestWithNoLineFeedIsBoughtAnewEachTime(t *testing.T) {
 	}
 	s.wantSignatures(2)
 }
+
+func TestRepeatThatOvertakesTheCancellationPaysNothing(t *testing.T) {
+	s, c, finish := startSlowCall(t)
+	time.Sleep(time.Second) // the client's time-out
+	c.Send(rt.Request(8, "tools/call", "{"+search+"}"))
+	time.Sleep(25 * time.Millisecond) // enough for the repeat to pay, if it did not wait
+	c.Send(cancelFirst)
+	rt.Want(t, c.Ask("ping", "{}"), "id", "1")
+	finish()
+	rt.Want(t, c.Next(), "id", "8", cost+"amount", "0.00")
+	s.wantSignatures(1)
+}

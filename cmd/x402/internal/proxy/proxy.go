@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
@@ -68,6 +69,7 @@ type Config struct {
 type proxy struct {
 	Config
 	schemas toolcall.SchemaCache
+	running runningCalls
 	// ignoredForms is asker.ignored.
 	ignoredForms sync.Map
 	lastCall     atomic.Pointer[lastCall]
@@ -76,6 +78,7 @@ type proxy struct {
 // New makes the proxy, ready to serve.
 func New(config Config) *relay.Relay {
 	p := &proxy{Config: config}
+	p.running.starts = map[uint64][]time.Time{}
 	p.Terms.Series, p.Shopping.Options.Series = &pay.Series{}, &pay.Series{} // an agent is likely to call again
 	var upstreams []relay.Upstream
 	for _, server := range config.Servers {
@@ -97,6 +100,10 @@ func New(config Config) *relay.Relay {
 }
 
 func (p *proxy) handle(ctx context.Context, call *relay.Call) (json.RawMessage, error) {
+	if call.Tool != "" {
+		end := p.running.begin(ctx, call)
+		defer end()
+	}
 	if call.Upstream == relay.NoUpstream {
 		call.Events = labelEvents(call.Events, call.Tool)
 		out, err := p.shop(ctx, call)
