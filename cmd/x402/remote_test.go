@@ -83,20 +83,13 @@ func exists(path string) bool {
 // lossylink VARIABLE starts a TCP relay to $WALLET. While the file "lose" exists, it loses one answer and removes the
 // file: the client's connection closes, and the wallet's stays open. If the file says "all", it stays.
 func startLossyLink(ts *testscript.TestScript, _ bool, args []string) {
-	wallet, lose := strings.TrimPrefix(ts.Getenv("WALLET"), "http://"), ts.MkAbs("lose")
-	startLink(ts, args[0], func(client net.Conn) { relayLossily(client, wallet, lose) })
+	lose := ts.MkAbs("lose")
+	startLink(ts, args[0], func(client, wallet net.Conn) { relayLossily(client, wallet, lose) })
 }
 
 // halfopenlink VARIABLE starts a TCP relay to $WALLET, which never tells the wallet that a client has gone.
 func startHalfOpenLink(ts *testscript.TestScript, _ bool, args []string) {
-	address := strings.TrimPrefix(ts.Getenv("WALLET"), "http://")
-	startLink(ts, args[0], func(client net.Conn) {
-		defer client.Close()
-		wallet, err := net.Dial("tcp", address)
-		if err != nil {
-			return
-		}
-		defer wallet.Close()
+	startLink(ts, args[0], func(client, wallet net.Conn) {
 		go func() { _, _ = io.Copy(wallet, client) }()
 		_, _ = io.Copy(client, wallet)
 		_, _ = io.Copy(io.Discard, wallet)
@@ -105,23 +98,27 @@ func startHalfOpenLink(ts *testscript.TestScript, _ bool, args []string) {
 
 // loggedlink VARIABLE starts a TCP relay to $WALLET, which appends what clients send to the file "sent".
 func startLoggedLink(ts *testscript.TestScript, _ bool, args []string) {
-	address := strings.TrimPrefix(ts.Getenv("WALLET"), "http://")
 	sent, err := os.OpenFile(ts.MkAbs("sent"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	ts.Check(err)
 	ts.Defer(func() { _ = sent.Close() })
-	startLink(ts, args[0], func(client net.Conn) {
+	startLink(ts, args[0], func(client, wallet net.Conn) {
+		go func() { _, _ = io.Copy(client, wallet) }()
+		_, _ = io.Copy(wallet, io.TeeReader(client, sent))
+	})
+}
+
+// startLink gives relay each client's connection, with one to $WALLET, and closes both afterwards.
+func startLink(ts *testscript.TestScript, variable string, relay func(client, wallet net.Conn)) {
+	address := strings.TrimPrefix(ts.Getenv("WALLET"), "http://")
+	serve := func(client net.Conn) {
 		defer client.Close()
 		wallet, err := net.Dial("tcp", address)
 		if err != nil {
 			return
 		}
 		defer wallet.Close()
-		go func() { _, _ = io.Copy(client, wallet) }()
-		_, _ = io.Copy(wallet, io.TeeReader(client, sent))
-	})
-}
-
-func startLink(ts *testscript.TestScript, variable string, relay func(client net.Conn)) {
+		relay(client, wallet)
+	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	ts.Check(err)
 	ts.Defer(func() { _ = listener.Close() })
@@ -132,18 +129,12 @@ func startLink(ts *testscript.TestScript, variable string, relay func(client net
 			if err != nil {
 				return
 			}
-			go relay(client)
+			go serve(client)
 		}
 	}()
 }
 
-func relayLossily(client net.Conn, address, lose string) {
-	defer client.Close()
-	wallet, err := net.Dial("tcp", address)
-	if err != nil {
-		return
-	}
-	defer wallet.Close()
+func relayLossily(client, wallet net.Conn, lose string) {
 	which, err := os.ReadFile(lose)
 	if err != nil {
 		go func() { _, _ = io.Copy(client, wallet) }()
