@@ -168,9 +168,9 @@ func (s Seller) find(channel spending.Channel) (config.Server, error) {
 // savedName gives a name that points at an endpoint, or nothing. Of several, it prefers one that is logged in.
 func (s Seller) savedName(endpoint protocol.Endpoint) string {
 	c := s.Connector.Config
+	endpoints := c.Endpoints()
 	for _, name := range slices.Sorted(maps.Keys(c.Servers)) {
-		entry := servers.NewEntry(s.Connector.Home, c, name)
-		if entry.Login && c.Endpoints()[name] == endpoint {
+		if endpoints[name] == endpoint && servers.NewEntry(s.Connector.Home, c, name).Login {
 			return name
 		}
 	}
