@@ -1,10 +1,13 @@
 package e2e
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -119,29 +122,8 @@ func TestProxyStoppedMidPaymentKeepsTheResultForTheNext(t *testing.T) {
 	interceptor.WantSignatures(t, 1)
 }
 
-// A client shuts its proxy down by closing the input. The next may repeat the call while that one is still running.
-func TestProxyShutDownMidPaymentKeepsTheResultForTheNext(t *testing.T) {
-	t.Parallel()
-	check := func(t *testing.T, u *rig.User, seller *rig.Interceptor, args ...string) {
-		release := holdPaid(t, seller)
-		cmd := u.Command(append([]string{"proxy"}, args...)...)
-		input, err := cmd.StdinPipe()
-		rig.Check(t, err)
-		first := rig.Launch(t, cmd)
-		_, err = fmt.Fprintln(input,
-			`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"exact","arguments":{"text":"hello"}}}`)
-		rig.Check(t, err)
-		awaitPaid(t, seller, 1)
-		time.Sleep(time.Second) // an input that ends at once is taken for a pipe's
-		rig.Check(t, input.Close())
-		time.Sleep(time.Second)
-
-		next := startAgent(t, u, "", nil, args...)
-		time.AfterFunc(3*time.Second, release) // by when a separate purchase would have paid
-		wantFields(t, next.call("exact"), map[string]string{agentCost + "amount": "0.00"})
-		first.Wait().Want(0).Says("hello")
-		seller.WantSignatures(t, 1)
-	}
+// forEachStdioProxy runs a check with the arguments of a proxy that has its own wallet, and with those of a bridge.
+func forEachStdioProxy(t *testing.T, check func(t *testing.T, u *rig.User, seller *rig.Interceptor, args ...string)) {
 	t.Run("local", func(t *testing.T) {
 		t.Parallel()
 		seller := rig.NewInterceptor(t, shared.MCP)
@@ -155,6 +137,62 @@ func TestProxyShutDownMidPaymentKeepsTheResultForTheNext(t *testing.T) {
 		u.Env["X402_REMOTE"], u.Env["X402_TOKEN"] = w.remote, agent.token
 		delete(u.Env, "X402_PRIVATE_KEY")
 		check(t, u, w.seller, "shop")
+	})
+}
+
+// closeInputMidPayment starts a proxy, sends it a call, and closes its input some time after the payment has left.
+func closeInputMidPayment(t *testing.T, cmd *exec.Cmd, seller *rig.Interceptor) *rig.Process {
+	t.Helper()
+	input, err := cmd.StdinPipe()
+	rig.Check(t, err)
+	proxy := rig.Launch(t, cmd)
+	_, err = fmt.Fprintln(input,
+		`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"exact","arguments":{"text":"hello"}}}`)
+	rig.Check(t, err)
+	awaitPaid(t, seller, 1)
+	time.Sleep(time.Second) // an input that ends at once is taken for a pipe's
+	rig.Check(t, input.Close())
+	time.Sleep(time.Second)
+	return proxy
+}
+
+// A client shuts its proxy down by closing the input. The next may repeat the call while that one is still running.
+func TestProxyShutDownMidPaymentKeepsTheResultForTheNext(t *testing.T) {
+	t.Parallel()
+	forEachStdioProxy(t, func(t *testing.T, u *rig.User, seller *rig.Interceptor, args ...string) {
+		release := holdPaid(t, seller)
+		first := closeInputMidPayment(t, u.Command(append([]string{"proxy"}, args...)...), seller)
+
+		next := startAgent(t, u, "", nil, args...)
+		time.AfterFunc(3*time.Second, release) // by when a separate purchase would have paid
+		wantFields(t, next.call("exact"), map[string]string{agentCost + "amount": "0.00"})
+		first.Wait().Want(0).Says("hello")
+		seller.WantSignatures(t, 1)
+	})
+}
+
+// The same late end of the input is no shutdown if the replies go to a file, where no client can drop them.
+func TestScriptThatSavesItsRepliesBuysAnewEachTime(t *testing.T) {
+	t.Parallel()
+	forEachStdioProxy(t, func(t *testing.T, u *rig.User, seller *rig.Interceptor, args ...string) {
+		replies, err := os.Create(filepath.Join(t.TempDir(), "replies.jsonl"))
+		rig.Check(t, err)
+		defer replies.Close()
+		release := holdPaid(t, seller)
+		cmd := u.Command(append([]string{"proxy"}, args...)...)
+		cmd.Stdout = replies
+		first := closeInputMidPayment(t, cmd, seller)
+		release()
+		first.Wait().Want(0)
+		saved, err := os.ReadFile(replies.Name())
+		rig.Check(t, err)
+		if !bytes.Contains(saved, []byte("hello")) {
+			t.Fatalf("the replies lack the result: %s", saved)
+		}
+
+		next := startAgent(t, u, "", nil, args...)
+		wantFields(t, next.call("exact"), map[string]string{agentCost + "amount": "0.01"})
+		seller.WantSignatures(t, 2)
 	})
 }
 

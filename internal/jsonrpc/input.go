@@ -2,6 +2,8 @@ package jsonrpc
 
 import (
 	"io"
+	"io/fs"
+	"os"
 	"sync/atomic"
 	"time"
 )
@@ -12,14 +14,27 @@ const HangUpPause = 250 * time.Millisecond
 // Input is what a client sends on stdio. Its end means one of two things. Requests that are piped in end with their
 // last line, and their replies are read. A client that shuts down closes it later, and may drop what it is still sent.
 type Input struct {
-	source io.Reader
+	source    io.Reader
+	mayHangUp bool
 	// midLine is set while a line lacks its line feed. The end of the input then ends that line, and is no hang-up.
 	midLine bool
 	hungUp  atomic.Bool
 }
 
-// NewInput reads nothing.
-func NewInput(source io.Reader) *Input { return &Input{source: source} }
+// NewInput only looks at what kind of stream the replies go to. It reads and writes nothing.
+func NewInput(source io.Reader, replies io.Writer) *Input {
+	return &Input{source: source, mayHangUp: mayLeadToClient(replies)}
+}
+
+// mayLeadToClient is false for a file or a terminal: no client is there to drop a reply.
+func mayLeadToClient(replies io.Writer) bool {
+	file, ok := replies.(*os.File)
+	if !ok {
+		return true
+	}
+	info, err := file.Stat()
+	return err != nil || info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) != 0
+}
 
 // Read implements io.Reader.
 func (in *Input) Read(p []byte) (int, error) {
@@ -34,4 +49,4 @@ func (in *Input) Read(p []byte) (int, error) {
 }
 
 // HungUp reports whether the client has shut down. Ask before writing a reply, since one may do so on reading that.
-func (in *Input) HungUp() bool { return in.hungUp.Load() }
+func (in *Input) HungUp() bool { return in.mayHangUp && in.hungUp.Load() }

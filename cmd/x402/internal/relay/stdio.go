@@ -38,7 +38,7 @@ func (r *Relay) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) err
 	from := &client{send: func(message []byte) { write(message) }}
 
 	var replying sync.WaitGroup
-	input := jsonrpc.NewInput(in)
+	input := jsonrpc.NewInput(in, out)
 	err := eachLine(ctx, input, func(line inputLine) {
 		await := r.acceptLine(ctx, from, line)
 		replying.Go(func() {

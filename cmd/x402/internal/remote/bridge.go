@@ -45,7 +45,7 @@ type bridge struct {
 // It first checks that the wallet is there and takes the token.
 func (c *Client) Bridge(ctx context.Context, request ProxyRequest, in io.Reader, out io.Writer) error {
 	request.Agent = c.settings.Agent
-	b := &bridge{client: c, in: jsonrpc.NewInput(in), out: out, header: http.Header{}}
+	b := &bridge{client: c, in: jsonrpc.NewInput(in, out), out: out, header: http.Header{}}
 	b.header.Set(HeaderProxy, base64.StdEncoding.EncodeToString(rawjson.Encode(request)))
 	if err := b.ping(ctx); err != nil {
 		return err
