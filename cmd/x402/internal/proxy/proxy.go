@@ -26,6 +26,7 @@ import (
 	"x402.example/x402/cmd/x402/internal/ui/hint"
 	"x402.example/x402/consent"
 	"x402.example/x402/fault"
+	"x402.example/x402/internal/rawjson"
 	"x402.example/x402/internal/secret"
 	"x402.example/x402/mcpcall"
 	"x402.example/x402/pay"
@@ -144,9 +145,7 @@ func (p *proxy) buy(ctx context.Context, server Server, call *relay.Call) (pay.O
 	if err := refuseCredentials(toolCall.Meta); err != nil {
 		return pay.Outcome{}, err
 	}
-	if len(toolCall.Arguments) == 0 || string(toolCall.Arguments) == "null" {
-		toolCall.Arguments = json.RawMessage(`{}`)
-	}
+	toolCall.Arguments = orEmpty(toolCall.Arguments)
 	tool, err := p.checkArguments(ctx, call.Upstream, toolCall)
 	if err != nil {
 		return pay.Outcome{}, err
@@ -182,6 +181,14 @@ func (p *proxy) consent(call *relay.Call, server *url.URL) consent.Func {
 func (p *proxy) hasPrice(server Server, tool mcpcall.Tool) bool {
 	price := server.Conn.Price(tool, p.Payer.Assets)
 	return price != nil && price.Amount != nil
+}
+
+// orEmpty makes one purchase of the calls whose arguments are absent, null or empty.
+func orEmpty(arguments json.RawMessage) json.RawMessage {
+	if !rawjson.Present(arguments) {
+		return json.RawMessage(`{}`)
+	}
+	return arguments
 }
 
 // checkArguments refuses arguments that the tool would, since some servers charge for those too.

@@ -31,7 +31,8 @@ type runningCalls struct {
 
 // begin counts a call until end is called. It first waits, if an equal call may have timed out.
 func (r *runningCalls) begin(ctx context.Context, call *relay.Call) (end func()) {
-	key := maphash.String(callSeed, call.Tool) ^ maphash.Bytes(callSeed, rawjson.Members(call.Params)["arguments"])
+	arguments := orEmpty(rawjson.Members(call.Params)["arguments"])
+	key := maphash.String(callSeed, call.Tool) ^ maphash.Bytes(callSeed, rawjson.Canonical(arguments))
 	start, earliest := r.add(key)
 	if start.Sub(earliest) >= shortestTimeOut {
 		_ = throttle.Sleep(ctx, cancellationLag) // the call's next step sees that ctx has ended
