@@ -52,9 +52,37 @@ func (r *Relay) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) err
 	})
 	r.disconnect()
 	waitFor(ctx, &replying, drainTimeout)
+	if !input.HungUp() {
+		r.finishPaid(ctx)
+		waitFor(ctx, &replying, flushTimeout)
+	}
 	r.Close()
 	waitFor(context.WithoutCancel(ctx), &replying, flushTimeout)
 	return err
+}
+
+// finishPaid cancels the requests that have not paid, and waits for the handlers of the others. Close would cancel
+// those too, and their results would then be kept for a repeat although a script has read them.
+func (r *Relay) finishPaid(ctx context.Context) {
+	for _, j := range r.cancelUnpaid() {
+		select {
+		case <-j.done:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (r *Relay) cancelUnpaid() (paid []*job) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, req := range r.inFlight {
+		if req.job != nil && req.job.paid.Load() {
+			paid = append(paid, req.job)
+		} else {
+			req.cancel(nil)
+		}
+	}
+	return paid
 }
 
 func (r *Relay) acceptLine(ctx context.Context, from *client, line inputLine) pendingReply {
