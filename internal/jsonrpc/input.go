@@ -1,6 +1,8 @@
 package jsonrpc
 
 import (
+	"encoding/json"
+	"errors"
 	"io"
 	"io/fs"
 	"os"
@@ -14,16 +16,14 @@ const HangUpPause = 250 * time.Millisecond
 // Input is what a client sends on stdio. Its end means one of two things. Requests that are piped in end with their
 // last line, and their replies are read. A client that shuts down closes it later, and may drop what it is still sent.
 type Input struct {
-	source    io.Reader
+	lines     *LineReader
 	mayHangUp bool
-	// midLine is set while a line lacks its line feed. The end of the input then ends that line, and is no hang-up.
-	midLine bool
-	hungUp  atomic.Bool
+	hungUp    atomic.Bool
 }
 
-// NewInput only looks at what kind of stream the replies go to. It reads and writes nothing.
-func NewInput(source io.Reader, replies io.Writer) *Input {
-	return &Input{source: source, mayHangUp: mayLeadToClient(replies)}
+// NewInput reads lines of at most limit bytes. It only looks at what kind of stream the replies go to.
+func NewInput(source io.Reader, limit int, replies io.Writer) *Input {
+	return &Input{lines: NewLineReader(source, limit), mayHangUp: mayLeadToClient(replies)}
 }
 
 // mayLeadToClient is false for a file or a terminal: no client is there to drop a reply.
@@ -36,17 +36,18 @@ func mayLeadToClient(replies io.Writer) bool {
 	return err != nil || info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) != 0
 }
 
-// Read implements io.Reader.
-func (in *Input) Read(p []byte) (int, error) {
+// Next is [LineReader.Next], with the line trimmed.
+func (in *Input) Next() ([]byte, error) {
 	start := time.Now()
-	n, err := in.source.Read(p)
-	if n > 0 {
-		in.midLine = p[n-1] != '\n'
-	} else if err != nil && !in.midLine && time.Since(start) >= HangUpPause {
-		in.hungUp.Store(true)
+	line, err := in.lines.Next()
+	line = Trim(line)
+	ended := err != nil && !errors.Is(err, ErrLineTooLong)
+	// A last message with no line feed is read only now, however long ago it was sent, and its reply is wanted.
+	if ended && time.Since(start) >= HangUpPause && !json.Valid(line) {
+		in.hungUp.Store(in.mayHangUp)
 	}
-	return n, err
+	return line, err
 }
 
 // HungUp reports whether the client has shut down. Ask before writing a reply, since one may do so on reading that.
-func (in *Input) HungUp() bool { return in.mayHangUp && in.hungUp.Load() }
+func (in *Input) HungUp() bool { return in.hungUp.Load() }

@@ -38,7 +38,7 @@ func (r *Relay) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) err
 	from := &client{send: func(message []byte) { write(message) }}
 
 	var replying sync.WaitGroup
-	input := jsonrpc.NewInput(in, out)
+	input := jsonrpc.NewInput(in, protocol.MaxMessageBytes, out)
 	err := eachLine(ctx, input, func(line inputLine) {
 		await := r.acceptLine(ctx, from, line)
 		replying.Go(func() {
@@ -108,7 +108,7 @@ type inputLine struct {
 }
 
 // eachLine calls handle for each line that is not blank, until the input or ctx ends.
-func eachLine(ctx context.Context, in io.Reader, handle func(inputLine)) error {
+func eachLine(ctx context.Context, in *jsonrpc.Input, handle func(inputLine)) error {
 	lines := make(chan inputLine)
 	ended := make(chan error, 1)
 	// Reading heeds no context, so it is left to a goroutine that may outlive the call.
@@ -126,11 +126,10 @@ func eachLine(ctx context.Context, in io.Reader, handle func(inputLine)) error {
 }
 
 // readLines goes on reading after ctx has ended, so that the client's writes never block.
-func readLines(ctx context.Context, in io.Reader, lines chan<- inputLine) error {
-	reader := jsonrpc.NewLineReader(in, protocol.MaxMessageBytes)
+func readLines(ctx context.Context, in *jsonrpc.Input, lines chan<- inputLine) error {
 	for {
-		data, err := reader.Next()
-		line := inputLine{data: jsonrpc.Trim(data), tooLong: errors.Is(err, jsonrpc.ErrLineTooLong)}
+		data, err := in.Next()
+		line := inputLine{data: data, tooLong: errors.Is(err, jsonrpc.ErrLineTooLong)}
 		if line.tooLong || len(line.data) > 0 {
 			select {
 			case lines <- line:

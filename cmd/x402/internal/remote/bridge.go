@@ -45,7 +45,7 @@ type bridge struct {
 // It first checks that the wallet is there and takes the token.
 func (c *Client) Bridge(ctx context.Context, request ProxyRequest, in io.Reader, out io.Writer) error {
 	request.Agent = c.settings.Agent
-	b := &bridge{client: c, in: jsonrpc.NewInput(in, out), out: out, header: http.Header{}}
+	b := &bridge{client: c, in: jsonrpc.NewInput(in, protocol.MaxMessageBytes, out), out: out, header: http.Header{}}
 	b.header.Set(HeaderProxy, base64.StdEncoding.EncodeToString(rawjson.Encode(request)))
 	if err := b.ping(ctx); err != nil {
 		return err
@@ -110,15 +110,14 @@ func (b *bridge) post(ctx context.Context, header http.Header, message []byte) (
 }
 
 func (b *bridge) forwardAll(ctx context.Context) error {
-	lines := jsonrpc.NewLineReader(b.in, protocol.MaxMessageBytes)
 	for {
-		line, err := lines.Next()
+		line, err := b.in.Next()
 		if errors.Is(err, jsonrpc.ErrLineTooLong) {
 			tooLarge := jsonrpc.Error{Code: mcp.INVALID_REQUEST, Message: "the message is too large"}
 			_ = b.write(jsonrpc.ErrorReply(nil, tooLarge)) // there is nobody else to tell
 			continue
 		}
-		if line := jsonrpc.Trim(line); len(line) > 0 {
+		if len(line) > 0 {
 			b.accept(ctx, line)
 		}
 		if errors.Is(err, io.EOF) {
