@@ -46,6 +46,8 @@ type Options struct {
 	Live func(header http.Header) bool
 	// OnChallenge sees the first challenge, and the request that it answers. An error ends the purchase, unpaid.
 	OnChallenge func(method string, target *url.URL, challenge *protocol.Challenge) error
+	// BeforePaying is called when a payment is about to leave. An error keeps it from leaving.
+	BeforePaying func() error
 	// OnJob is told where a job is about to be polled.
 	OnJob func(target *url.URL)
 }
@@ -65,8 +67,6 @@ type Call struct {
 	transparent bool
 	// redirected says that the purchase is known by an earlier request, which was redirected to this one.
 	redirected bool
-	// beforePaying, if set, may still stop a payment from leaving.
-	beforePaying func() error
 
 	// challenger is where redirects led to the challenge, if they did.
 	challenger hop

@@ -33,8 +33,8 @@ type exchange struct {
 // send is the Call's pay.Transport. A proof goes only to the URL that asked for it,
 // and a payment only there and to the job that it starts on the same origin.
 func (c *Call) send(ctx context.Context, attempt pay.Attempt) (pay.Reply, error) {
-	if attempt.Payment != nil && c.beforePaying != nil {
-		if err := c.beforePaying(); err != nil {
+	if attempt.Payment != nil && c.BeforePaying != nil {
+		if err := c.BeforePaying(); err != nil {
 			return pay.Reply{}, httponce.NotSent(err)
 		}
 	}

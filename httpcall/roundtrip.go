@@ -154,7 +154,7 @@ func (r *roundTrip) newCall() (*Call, error) {
 		r.bodyErr = r.pass(resp, r.closeBody)
 		return r.bodyErr
 	}
-	call.beforePaying = func() error {
+	call.BeforePaying = func() error {
 		// In this order, a caller that has cancelled is either told of the payment or spared it.
 		r.paying.Store(true)
 		return r.ctx.Err()

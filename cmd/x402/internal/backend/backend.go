@@ -71,7 +71,8 @@ type Caller struct {
 	// Progress gets a tool's reports, and Elicit answers its questions.
 	Progress func(mcpcall.Progress)
 	Elicit   func(ctx context.Context, server protocol.Endpoint, params json.RawMessage) (json.RawMessage, error)
-	// LargeReply is as in mcpcall.Events.
+	// Paying and LargeReply are as in mcpcall.Events.
+	Paying     func()
 	LargeReply func(ctx context.Context, size int64)
 	// Stream takes a response's body while it comes, as in httpcall.Options.
 	Stream func(result *httpcall.Result, body io.Reader) error

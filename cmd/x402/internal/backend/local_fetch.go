@@ -101,6 +101,12 @@ func (f *fetch) prepare(ctx context.Context) error {
 	if f.caller.Stream != nil {
 		options.Stream = f.stream
 	}
+	if f.caller.Paying != nil {
+		options.BeforePaying = func() error {
+			f.caller.Paying()
+			return nil
+		}
+	}
 	if f.request.LiveEvents {
 		options.Live = download.IsEventStream
 	}

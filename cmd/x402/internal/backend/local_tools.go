@@ -92,7 +92,7 @@ func suggestListing(err error, server config.Server, tool string) error {
 
 func newCall(purchase pay.Purchase, meta mcpcall.Meta, caller Caller) mcpcall.Call {
 	call := mcpcall.Call{Name: purchase.Tool, Arguments: purchase.Arguments, Meta: meta}
-	call.Progress, call.LargeReply = caller.Progress, caller.LargeReply
+	call.Progress, call.Paying, call.LargeReply = caller.Progress, caller.Paying, caller.LargeReply
 	if caller.Elicit != nil {
 		call.Elicit = func(ctx context.Context, params json.RawMessage) (json.RawMessage, error) {
 			return caller.Elicit(ctx, purchase.Server, params)

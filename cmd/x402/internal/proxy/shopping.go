@@ -193,7 +193,7 @@ func (p *proxy) callAny(ctx context.Context, call *relay.Call, arguments json.Ra
 func (p *proxy) caller(call *relay.Call, server *url.URL) backend.Caller {
 	caller := backend.CallerOf(call.Request)
 	caller.Yes, caller.Consent = p.Terms.Yes, p.consent(call, server)
-	caller.Waiting = call.Awaited
+	caller.Waiting, caller.Paying = call.Awaited, call.Events.Paying
 	caller.Progress, caller.LargeReply = call.Events.Progress, call.Events.LargeReply
 	return caller
 }
