@@ -53,23 +53,27 @@ func (r *Relay) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) err
 	r.disconnect()
 	waitFor(ctx, &replying, drainTimeout)
 	if !input.HungUp() {
-		r.finishPaid(ctx)
-		waitFor(ctx, &replying, flushTimeout)
+		r.finishPaid(ctx, &replying)
 	}
 	r.Close()
 	waitFor(context.WithoutCancel(ctx), &replying, flushTimeout)
 	return err
 }
 
-// finishPaid cancels the requests that have not paid, and waits for the handlers of the others. Close would cancel
+// finishPaid cancels the requests that have not paid, and waits for the others and their replies. Close would cancel
 // those too, and their results would then be kept for a repeat although a script has read them.
-func (r *Relay) finishPaid(ctx context.Context) {
-	for _, j := range r.cancelUnpaid() {
+func (r *Relay) finishPaid(ctx context.Context, replying *sync.WaitGroup) {
+	paid := r.cancelUnpaid()
+	if len(paid) == 0 {
+		return
+	}
+	for _, j := range paid {
 		select {
 		case <-j.done:
 		case <-ctx.Done():
 		}
 	}
+	waitFor(ctx, replying, drainTimeout)
 }
 
 func (r *Relay) cancelUnpaid() (paid []*job) {

@@ -9,23 +9,27 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"x402.example/x402/cmd/x402/internal/relay"
 	rt "x402.example/x402/cmd/x402/internal/relay/relaytest"
 	"x402.example/x402/mcpcall"
 )
 
-// serveSlowTool serves a tool that takes a minute, and gives whether its reply counted as delivered.
-// Once it has paid it heeds no cancellation.
-func serveSlowTool(ctx context.Context, t *testing.T, pays bool, in io.Reader, out io.Writer) (delivered bool) {
+var paidCall, freeCall = rt.Request(1, "tools/call", `{"name":"paid"}`), rt.Request(2, "tools/call", `{"name":"free"}`)
+
+// serveSlowTools serves tools that take a minute. The one called "paid" pays, and then heeds no cancellation.
+// It gives whether that one's reply counted as delivered.
+func serveSlowTools(ctx context.Context, t *testing.T, in io.Reader, out io.Writer) (delivered bool) {
 	handle := func(ctx context.Context, call *relay.Call) (json.RawMessage, error) {
-		call.OnReply(func(written bool) { delivered = written })
-		if pays {
+		if call.Tool == "paid" {
+			call.OnReply(func(written bool) { delivered = written })
 			call.Events.Paying()
 			ctx = context.WithoutCancel(ctx)
 		}
 		select {
 		case <-time.After(time.Minute):
-			return json.RawMessage(`{"found":true}`), nil
+			return json.RawMessage(`{"found":"` + call.Tool + `"}`), nil
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
@@ -39,44 +43,43 @@ func serveSlowTool(ctx context.Context, t *testing.T, pays bool, in io.Reader, o
 	return delivered
 }
 
-func TestSlowCallAfterTheInputHasEnded(t *testing.T) {
-	request := rt.Request(1, "tools/call", `{"name":"slow"}`)
-	for name, c := range map[string]struct {
-		pays, hangsUp, signals    bool
-		wantResult, wantDelivered bool
-	}{
-		"piped in":  {pays: true, wantResult: true, wantDelivered: true},
-		"unpaid":    {},
-		"hung up":   {pays: true, hangsUp: true, wantResult: true},
-		"signalled": {pays: true, signals: true, wantResult: true},
-	} {
+func TestOnlyAPaidCallOutlastsTheInput(t *testing.T) {
+	for ending, wantDelivered := range map[string]bool{"piped in": true, "hung up": false, "signalled": false} {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, signal := context.WithCancel(t.Context())
 			defer signal()
-			if c.signals {
+			calls := paidCall + "\n" + freeCall
+			var in io.Reader = strings.NewReader(calls)
+			switch ending {
+			case "hung up":
+				in, _ = rt.HangUpAfter(calls)
+			case "signalled":
 				time.AfterFunc(30*time.Second, signal)
 			}
-			var in io.Reader = strings.NewReader(request)
-			if c.hangsUp {
-				in, _ = rt.HangUpAfter(request)
-			}
 			var out strings.Builder
-			delivered := serveSlowTool(ctx, t, c.pays, in, &out)
-			if strings.Contains(out.String(), "found") != c.wantResult || delivered != c.wantDelivered {
-				t.Errorf("%s: it wrote %q, and delivered is %v", name, out.String(), delivered)
+			delivered := serveSlowTools(ctx, t, in, &out)
+
+			failure, result, _ := strings.Cut(out.String(), "\n")
+			rt.Want(t, gjson.Parse(failure), "id", "2", "result", "")
+			rt.Want(t, gjson.Parse(result), "id", "1", "result.found", "paid")
+			if delivered != wantDelivered {
+				t.Errorf("%s: delivered is %v", ending, delivered)
 			}
 		})
 	}
 }
 
-func TestScriptThatReadsNoReplyCannotHoldAPaidResult(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		unread, out := io.Pipe()
-		defer unread.Close()
-		in := strings.NewReader(rt.Request(1, "tools/call", `{"name":"slow"}`))
-		delivered := serveSlowTool(t.Context(), t, true, in, out)
-		if delivered {
-			t.Error("a reply that nobody read counted as delivered")
-		}
-	})
+func TestPaidResultWaitsAWhileForASlowScript(t *testing.T) {
+	for lag, wantDelivered := range map[time.Duration]bool{9 * time.Second: true, time.Hour: false} {
+		synctest.Test(t, func(t *testing.T) {
+			replies, out := io.Pipe()
+			defer replies.Close()
+			reading := time.AfterFunc(time.Minute+lag, func() { _, _ = io.Copy(io.Discard, replies) })
+			defer reading.Stop()
+			delivered := serveSlowTools(t.Context(), t, strings.NewReader(paidCall), out)
+			if delivered != wantDelivered {
+				t.Errorf("read after %v: delivered is %v", lag, delivered)
+			}
+		})
+	}
 }
