@@ -128,13 +128,23 @@ func TestExamplesCompileOutsideTheModule(t *testing.T) {
 
 	outside := t.TempDir()
 	for _, example := range examples {
-		source, err := os.ReadFile(example)
-		must(t, err)
-		dir := filepath.Join(outside, filepath.Base(filepath.Dir(example)))
-		must(t, os.MkdirAll(dir, 0o700))
-		must(t, os.WriteFile(filepath.Join(dir, filepath.Base(example)), source, 0o600))
+		copyFile(t, example, filepath.Join(outside, filepath.Base(filepath.Dir(example))))
 	}
-	goCommand(t, outside, "mod", "init", "outside.example")
-	goCommand(t, outside, "work", "init", ".", ours)
+	// With our own list of requirements, the go tool needs only the modules that building has already fetched.
+	// A workspace would also read those that only other platforms use, which a new machine does not have.
+	copyFile(t, filepath.Join(ours, "go.mod"), outside)
+	copyFile(t, filepath.Join(ours, "go.sum"), outside)
+	name := strings.TrimSuffix(module, "/")
+	goCommand(t, outside, "mod", "edit", "-module=outside.example")
+	goCommand(t, outside, "mod", "edit", "-require="+name+"@v0.0.0", "-replace="+name+"="+ours)
 	goCommand(t, outside, "list", "-export", "-test", "./...") // compiles, and links nothing
+}
+
+// copyFile copies a file into a folder, which it makes if need be.
+func copyFile(t *testing.T, file, dir string) {
+	t.Helper()
+	content, err := os.ReadFile(file)
+	must(t, err)
+	must(t, os.MkdirAll(dir, 0o700))
+	must(t, os.WriteFile(filepath.Join(dir, filepath.Base(file)), content, 0o600))
 }
